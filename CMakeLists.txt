@@ -1,0 +1,20 @@
+cmake_minimum_required(VERSION 3.18)
+project(deltace LANGUAGES CXX)
+
+option(DELTACE_WERROR "Treat compiler warnings as errors" OFF)
+
+set(CMAKE_CXX_STANDARD 17)
+set(CMAKE_CXX_STANDARD_REQUIRED ON)
+set(CMAKE_CXX_EXTENSIONS OFF)
+set(CMAKE_CXX_VISIBILITY_PRESET hidden)
+set(CMAKE_VISIBILITY_INLINES_HIDDEN ON)
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+if(NOT CMAKE_BUILD_TYPE)
+  set(CMAKE_BUILD_TYPE Release)
+endif()
+add_compile_options(-Wall -Wextra $<$<BOOL:${DELTACE_WERROR}>:-Werror>)
+
+add_subdirectory(core)
+if(SKBUILD)
+  add_subdirectory(calculator)
+endif()

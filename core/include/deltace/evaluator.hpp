@@ -1,0 +1,87 @@
+// Evaluates a model on atoms whose neighbours, periodic images included, the caller supplies.
+#pragma once
+
+#include <array>
+#include <cstddef>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "deltace/error.hpp"
+#include "deltace/model.hpp"
+
+namespace deltace {
+
+/// A borrowed view of atoms and their full neighbour list. Periodic images are atoms of their own.
+struct Atoms {
+  int count = 0;                      ///< All atoms, images included.
+  const double* positions = nullptr;  ///< [count][3]
+  const int* types = nullptr;         ///< [count]
+  int type_count = 0;
+  /// The site of each type, or -1 for a type that is ignored, as a centre and as a neighbour.
+  const int* site_of_type = nullptr;
+  /// Optional: a factor on the site energy, and so on all that derives from it, for each type.
+  const double* scale_of_type = nullptr;
+  int centre_count = 0;
+  const int* centres = nullptr;  ///< The atoms whose site energies are summed.
+  /// By atom, read for centres only. Lists may hold atoms beyond the cutoff.
+  const int* neighbour_counts = nullptr;
+  const int* const* neighbours = nullptr;
+  int index_mask = -1;  ///< And-ed with each entry of a list, to drop flag bits.
+};
+
+/// Arrays with one row per atom, images included, that an evaluation adds to. All but `forces` may
+/// be null. Virials are -dE/dstrain, so positive under compression. With d = x_j - x_i and
+/// g = dE_i/dx_j, a bond's virial is W_ab = -d_a g_b.
+struct PerAtom {
+  double* forces = nullptr;    ///< [count][3]
+  double* energies = nullptr;  ///< [count]
+  /// [count][6]: xx yy zz xy xz yz of the symmetric part of W, half to each end of the bond.
+  double* virials = nullptr;
+  /// [count][9]: xx yy zz xy xz yz yx zx zy of W, all to atom j, as a heat flux needs it.
+  double* centroid_virials = nullptr;
+};
+
+struct Totals {
+  double energy = 0;
+  std::array<double, 6> virial{};  ///< xx yy zz xy xz yz
+};
+
+/// The kernel builds that this CPU can run, fastest first.
+std::vector<std::string> instruction_sets();
+
+struct Options {
+  /// The most threads to use; small systems use fewer. Results repeat exactly for a given count.
+  int threads = 1;
+  /// One of `instruction_sets()`. If empty: $DELTACE_ISA, or else the fastest.
+  std::string instruction_set;
+};
+
+/// A model scheduled for this CPU, with its scratch memory. It allocates only when a system or an
+/// environment is larger than any before. One call at a time.
+class Evaluator {
+ public:
+  /// Keeps no reference to the model. Throws ModelError, or Error for bad options.
+  explicit Evaluator(const Model& model, const Options& options = {});
+  ~Evaluator();
+
+  /// Throws AtomError if atoms coincide or a number is not finite; `out` is then unspecified.
+  Totals compute(const Atoms& atoms, const PerAtom& out);
+
+  /// Fills the rows of a least-squares problem, on one thread: column k holds the results of a
+  /// linear model whose only weight is a 1 on term k, with terms counted through the sites in
+  /// order. `rows` is zeroed by the caller and has `term_count()` columns. Row 0 is the energy,
+  /// rows 1 to 6 the virial, and the force on atom i goes to the three from 7 + 3 * owners[i].
+  void design(const Atoms& atoms, const int* owners, double* rows);
+
+  size_t term_count() const;
+  const char* instruction_set() const;
+  /// Bytes held for tables and scratch space.
+  size_t memory_usage() const;
+
+ private:
+  struct State;
+  std::unique_ptr<State> state_;
+};
+
+}  // namespace deltace

@@ -1,0 +1,116 @@
+// What a model is, as plain data with no machine layout. docs/mathematics.md has the formulas.
+// Lengths are in Å and energies in eV.
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <vector>
+
+namespace deltace {
+
+inline constexpr int kMaxElements = 128;
+inline constexpr int kMaxDensityL = 12;
+inline constexpr int kMaxCoupledL = 24;
+inline constexpr int kMaxOutputs = 64;
+inline constexpr int kMaxTableDegree = 15;
+inline constexpr int kMaxIntervals = 30000;
+inline constexpr int kMaxColumns = 4096;
+inline constexpr int kMaxComponents = 1 << 22;  ///< Sum of 2l + 1 over the nodes of one site.
+inline constexpr double kMaxCutoff = 100.0;
+
+/// One column of a radial table, times the harmonics, summed into one density node.
+struct Contribution {
+  int32_t column;
+  int32_t node;
+};
+
+/// How an atom sees its neighbours of one element.
+struct Bond {
+  /// Increasing interval ends. Atoms closer than the first are an error; the last is the cutoff.
+  std::vector<double> knots;
+  int32_t degree = 0;
+  int32_t columns = 0;
+  /// [interval][power][column], in powers of the distance from the middle of the interval.
+  std::vector<double> coefficients;
+  std::vector<Contribution> contributions;
+  /// For Switch::kNearestBond: the switch rises from 0 at `switch_start` to 1 over `switch_width`.
+  double switch_start = 0;
+  double switch_width = 0;
+
+  double cutoff() const { return knots.back(); }
+};
+
+enum class NodeKind : int32_t {
+  kOne,        ///< The constant 1, which turns a term into a linear one.
+  kDensity,    ///< A sum over neighbours, fed by the bonds' contributions.
+  kCoupling,   ///< Clebsch–Gordan product of `left` and `right`; l of left >= l of right.
+  kComponent,  ///< Component number `right` (m + l) of `left`, as a scalar.
+};
+
+/// A block of 2l + 1 numbers per atom. Nodes refer only to earlier nodes.
+struct Node {
+  NodeKind kind;
+  int32_t l;
+  int32_t left;
+  int32_t right;
+};
+
+/// Adds weight × (left · right) to an output. The two nodes have the same l.
+struct Term {
+  int32_t left;
+  int32_t right;
+  int32_t output;
+};
+
+enum class Shape : int32_t {
+  kLinear,        ///< ρ
+  kPower,         ///< sign(ρ) |ρ|^exponent, made linear within about 1e-6 of zero
+  kShiftedPower,  ///< The same far from zero, with a finite slope over a range of about 1
+};
+
+struct EmbeddingFunction {
+  Shape shape = Shape::kLinear;
+  double weight = 1;
+  double exponent = 1;
+};
+
+/// What turns the embedded energy F off at short range. `core` is the site's last output.
+enum class Switch : int32_t {
+  kNone,         ///< E = F; there is no core output.
+  kCore,         ///< E = s F + core; s falls from 1 at `switch_start` to 0 over `switch_width`.
+  kNearestBond,  ///< E = s F + (1 - s) core; s follows the bond with the least r - switch_start.
+};
+
+/// From a site's outputs to its energy: F is the sum of function p of output p.
+struct Embedding {
+  std::vector<EmbeddingFunction> functions{EmbeddingFunction{}};
+  Switch switch_kind = Switch::kNone;
+  double switch_start = 0;
+  double switch_width = 0;
+
+  int outputs() const { return int(functions.size()) + (switch_kind != Switch::kNone); }
+};
+
+/// The energy of one atom of one element.
+struct Site {
+  std::string element;
+  double offset = 0;        ///< Added to the embedded energy.
+  std::vector<Bond> bonds;  ///< One for each site of the model, in their order.
+  std::vector<Node> nodes;
+  std::vector<Term> terms;
+  std::vector<double> weights;  ///< One for each term.
+  Embedding embedding;
+};
+
+struct Model {
+  std::vector<Site> sites;
+  std::string metadata;  ///< JSON: provenance and fit settings. The core does not read it.
+
+  /// The longest cutoff of any bond.
+  double cutoff() const;
+};
+
+/// Throws ModelError unless every index is in range, every number finite and every limit kept.
+void validate(const Model& model);
+
+}  // namespace deltace

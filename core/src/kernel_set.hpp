@@ -1,0 +1,59 @@
+// The boundary between portable code and the code that is built once for each instruction set.
+#pragma once
+
+#include <string>
+
+#include "buffer.hpp"
+#include "deltace/evaluator.hpp"
+#include "plan.hpp"
+
+namespace deltace {
+
+inline constexpr int kMaxLanes = 8;
+
+/// Atoms in a page of a thread's private sums, as a power of two.
+inline constexpr int kPageShift = 8;
+
+/// One thread's scratch memory.
+struct Workspace {
+  Buffer slots, radials, harmonics, values, gradients, tangents, features;
+
+  size_t memory_usage() const;
+};
+
+/// Up to one vector of atoms of the same element.
+struct Batch {
+  int count;
+  int atoms[kMaxLanes];
+  bool has_ignored_types;  ///< Whether any type of Atoms has no site.
+};
+
+/// Where one thread adds its results.
+struct Tally {
+  PerAtom out;
+  Totals totals;
+  /// Optional: set to 1 for each page of `out` that is written, the energies aside.
+  unsigned char* touched;
+};
+
+struct DesignRows {
+  double* rows;
+  size_t width;
+  const int* owners;
+};
+
+struct KernelSet {
+  const char* name;
+  int lanes;
+  void (*evaluate)(const SitePlan&, const Atoms&, const Batch&, Workspace&, Tally&);
+  void (*design)(const SitePlan&, const Atoms&, const Batch&, Workspace&, const DesignRows&);
+};
+
+/// Follows Options::instruction_set. Throws Error if this CPU cannot run the one named.
+const KernelSet& select_kernels(std::string name);
+
+// Out of line, so that the kernels instantiate no library code for an instruction set of their own.
+[[noreturn]] void throw_bad_distance(int atom, int neighbour, double distance, double closest);
+[[noreturn]] void throw_not_finite(int atom);
+
+}  // namespace deltace

@@ -1,0 +1,15 @@
+// Stage 5: Clebsch–Gordan products of blocks. The kernels are compiled in coupling.cpp.
+#pragma once
+
+#include "../plan.hpp"
+#include "simd.hpp"
+
+namespace deltace::DELTACE_ISA {
+
+/// Sets each link's block of `products` from its blocks of `lefts` and `rights`.
+void couple(const CouplingRun& run, const Vector* lefts, const Vector* rights, Vector* products);
+
+/// Adds the gradient by each link's product to the gradients by its two factors.
+void couple_reverse(const CouplingRun& run, const Vector* values, Vector* gradients);
+
+}  // namespace deltace::DELTACE_ISA

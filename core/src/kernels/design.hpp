@@ -1,0 +1,142 @@
+// Rows of the least-squares problem: every term's value and its gradient by every bond. There are
+// many more terms than bonds, so derivatives go forward through the same stages, a slot at a time.
+#pragma once
+
+#include "coupling.hpp"
+#include "forces.hpp"
+
+namespace deltace::DELTACE_ISA {
+
+/// A number and its derivative along one axis.
+struct Dual {
+  Vector value, slope;
+};
+DELTACE_INLINE Dual operator+(Dual a, Dual b) { return {a.value + b.value, a.slope + b.slope}; }
+DELTACE_INLINE Dual operator-(Dual a, Dual b) { return {a.value - b.value, a.slope - b.slope}; }
+DELTACE_INLINE Dual operator*(double a, Dual b) { return {a * b.value, a * b.slope}; }
+DELTACE_INLINE Dual operator*(Dual a, Dual b) {
+  return {a.value * b.value, a.slope * b.value + a.value * b.slope};
+}
+
+/// The derivatives of all nodes by one axis of one slot's bonds. `spare` is as long as `tangents`.
+DELTACE_KERNEL inline void node_tangents(const SitePlan& plan, const Group& group, const Slot& slot,
+                                         int axis, const Vector* radials, const Vector* values,
+                                         Vector* tangents, Vector* spare) {
+  const Vector along = slot.direction[axis];
+  Dual direction[3], harmonics[kMaxHarmonics];
+  for (int a = 0; a < 3; ++a) {
+    direction[a] = {slot.direction[a],
+                    (double(a == axis) - slot.direction[a] * along) * slot.inverse_length};
+  }
+  harmonics[0] = {splat(1), Vector{}};
+  harmonics_of(group.top_l, direction[0], direction[1], direction[2], harmonics);
+
+  clear(tangents, plan.density_end);
+  for (int l = 0; l <= group.top_l; ++l) {
+    for (int c = group.first_of_l[l]; c < group.first_of_l[l + 1]; ++c) {
+      const auto [column, offset] = group.channels[c];
+      const Dual radial{radials[column], radials[slope_offset(group) + column] * along};
+      for (int m = 0; m <= 2 * l; ++m)
+        tangents[offset + m] += (radial * harmonics[l * l + m]).slope;
+    }
+  }
+  for (const CouplingRun& run : plan.couplings) {
+    couple(run, tangents, values, tangents);
+    couple(run, values, tangents, spare);
+    const int end = run.links.back().product + 2 * run.l + 1;
+    for (int k = run.links.front().product; k < end; ++k) tangents[k] += spare[k];
+  }
+}
+
+/// Adds lane k of a square of `count` features to `rows[k]`, from column `first` on.
+DELTACE_INLINE void add_to_rows(Vector (&square)[kLanes], int count, double* const* rows,
+                                size_t first) {
+  transpose(square);
+  DELTACE_UNROLL
+  for (int lane = 0; lane < kLanes; ++lane) {
+    if (count == kLanes) {
+      *reinterpret_cast<UnalignedVector*>(rows[lane] + first) += square[lane];
+    } else {
+      for (int k = 0; k < count; ++k) rows[lane][first + k] += square[lane][k];
+    }
+  }
+}
+
+/// What each feature gathers over the slots of a batch.
+using FeatureSums = CentreSums;
+
+/// Adds one slot's forces to its neighbours' rows, and to the centres' sums.
+DELTACE_KERNEL inline void feature_gradients(const SitePlan& plan, const Slot& slot,
+                                             const Vector* values, const Vector* tangents,
+                                             double* const (&rows)[3][kLanes], FeatureSums* sums) {
+  const size_t total = plan.features.size(), stride = plan.node_end;
+  Vector bond[3];
+  for (int a = 0; a < 3; ++a) bond[a] = slot.length * slot.direction[a];
+  for (size_t first = 0; first < total; first += kLanes) {
+    const int count = total - first < kLanes ? int(total - first) : kLanes;
+    Vector forces[3][kLanes];
+    for (int k = 0; k < kLanes; ++k) {
+      Vector from_left[3] = {}, from_right[3] = {};
+      const auto [left, right, size] = k < count ? plan.features[first + k] : Feature{};
+      for (int m = 0; m < size; ++m) {
+        DELTACE_UNROLL
+        for (int a = 0; a < 3; ++a) {
+          from_left[a] -= tangents[a * stride + left + m] * values[right + m];
+          from_right[a] -= tangents[a * stride + right + m] * values[left + m];
+        }
+      }
+      FeatureSums& sum = sums[first + k];
+      DELTACE_UNROLL
+      for (int a = 0; a < 3; ++a) sum.force[a] -= forces[a][k] = from_left[a] + from_right[a];
+      DELTACE_UNROLL
+      for (int v = 0; v < 6; ++v) sum.virial[v] += bond[kRowAxis[v]] * forces[kColumnAxis[v]][k];
+    }
+    for (int a = 0; a < 3; ++a) add_to_rows(forces[a], count, rows[a], first);
+  }
+}
+
+inline void design_rows(const SitePlan& plan, const Environment& environment, int atom_count,
+                        const Vector* radials, const Vector* values, Workspace& workspace,
+                        const DesignRows& target) {
+  const size_t total = plan.features.size(), stride = plan.node_end;
+  Vector* const tangents = workspace.tangents.reserve<Vector>(4 * stride);
+  FeatureSums* const sums = workspace.features.reserve<FeatureSums>(total + kLanes);
+  __builtin_memset(sums, 0, (total + kLanes) * sizeof *sums);
+  const auto row = [&](size_t index) {
+    return target.rows + index * target.width + plan.first_feature;
+  };
+  const auto force_row = [&](int atom, int axis) {
+    return row(7 + 3 * size_t(target.owners[atom]) + axis);
+  };
+
+  for (size_t g = 0; g < plan.groups.size(); ++g) {
+    const auto [slots, count] = environment.groups[g];
+    for (const Slot* slot = slots; slot < slots + count; ++slot) {
+      double* rows[3][kLanes];
+      for (int a = 0; a < 3; ++a) {
+        node_tangents(plan, plan.groups[g], *slot, a, radials, values, tangents + a * stride,
+                      tangents + 3 * stride);
+        for (int lane = 0; lane < kLanes; ++lane) {
+          rows[a][lane] = force_row(slot->neighbour[lane], a);
+        }
+      }
+      feature_gradients(plan, *slot, values, tangents, rows, sums);
+      radials += radial_stride(plan.groups[g]);
+    }
+  }
+
+  for (size_t k = 0; k < total; ++k) {
+    const auto [left, right, size] = plan.features[k];
+    Vector value{};
+    for (int m = 0; m < size; ++m) value += values[left + m] * values[right + m];
+    for (int v = 0; v < 6; ++v) row(1 + v)[k] += sum(sums[k].virial[v]);
+    for (int lane = 0; lane < atom_count; ++lane) {
+      row(0)[k] += value[lane];
+      for (int a = 0; a < 3; ++a) {
+        force_row(environment.atoms[lane], a)[k] += sums[k].force[a][lane];
+      }
+    }
+  }
+}
+
+}  // namespace deltace::DELTACE_ISA

@@ -1,0 +1,91 @@
+// The stages in order, for one batch of atoms. Compiled once for each instruction set.
+#include "coupling.hpp"
+#include "density.hpp"
+#include "design.hpp"
+#include "forces.hpp"
+#include "quadratic.hpp"
+
+namespace deltace::DELTACE_ISA {
+namespace {
+
+struct Nodes {
+  const Vector* values;
+  const Vector* radials;
+};
+
+Nodes node_values(const SitePlan& plan, const Atoms& atoms, const Batch& batch,
+                  Workspace& workspace, Environment& environment) {
+  Vector* const values = workspace.values.reserve<Vector>(plan.node_end);
+  find_bonds(plan, atoms, batch, workspace, environment);
+  const Vector* const radials = densities(plan, environment, workspace, values);
+  for (const CouplingRun& run : plan.couplings) couple(run, values, values, values);
+  return {values, radials};
+}
+
+void add_results(const SitePlan& plan, const Atoms& atoms, const Batch& batch,
+                 const Environment& environment, Vector energies, Tally& tally) {
+  const PerAtom& out = tally.out;
+  Vector scale = splat(1);
+  for (int lane = 0; atoms.scale_of_type && lane < batch.count; ++lane) {
+    scale[lane] = atoms.scale_of_type[atoms.types[batch.atoms[lane]]];
+  }
+  CentreSums sums{};
+  for (size_t g = 0; g < plan.groups.size(); ++g) {
+    add_to_neighbours(environment.groups[g], scale, out.forces, tally.touched, sums);
+    if (out.virials || out.centroid_virials) {
+      add_atom_virials(environment, environment.groups[g], scale, out);
+    }
+  }
+  energies *= scale;
+  const Vector check = energies + sums.force[0] + sums.force[1] + sums.force[2];
+  for (int lane = 0; lane < batch.count; ++lane) {
+    const size_t atom = batch.atoms[lane];
+    tally.totals.energy += energies[lane];
+    if (out.energies) out.energies[atom] += energies[lane];
+    for (int a = 0; a < 3; ++a) out.forces[3 * atom + a] += sums.force[a][lane];
+    if (tally.touched) tally.touched[atom >> kPageShift] = 1;
+  }
+  for (int k = 0; k < 6; ++k) tally.totals.virial[k] += sum(sums.virial[k]);
+  for (int lane = 0; lane < batch.count; ++lane) {
+    if (!__builtin_isfinite(check[lane])) throw_not_finite(batch.atoms[lane]);
+  }
+}
+
+void evaluate(const SitePlan& plan, const Atoms& atoms, const Batch& batch, Workspace& workspace,
+              Tally& tally) {
+  Environment environment;
+  auto [values, radials] = node_values(plan, atoms, batch, workspace, environment);
+
+  Vector* const gradients = workspace.gradients.reserve<Vector>(plan.quadratic.gradient_size);
+  Vector outputs[kMaxOutputs];
+  NearestBond nearest[kLanes] = {};
+  site_outputs(plan, values, gradients, outputs);
+  const Vector energies = site_energies(plan, environment, outputs, nearest);
+  weigh_gradients(plan, outputs, gradients);
+
+  for (size_t k = plan.couplings.size(); k-- > 0;) {
+    couple_reverse(plan.couplings[k], values, gradients);
+  }
+  for (size_t g = 0; g < plan.groups.size(); ++g) {
+    bond_gradients(plan.groups[g], environment.groups[g], radials, gradients);
+    radials += size_t(environment.groups[g].count) * radial_stride(plan.groups[g]);
+  }
+  for (int lane = 0; lane < batch.count; ++lane) {
+    const auto [slot, slope] = nearest[lane];
+    for (int a = 0; slot && a < 3; ++a) slot->gradient[a][lane] += slope * slot->direction[a][lane];
+  }
+  add_results(plan, atoms, batch, environment, energies, tally);
+}
+
+void design(const SitePlan& plan, const Atoms& atoms, const Batch& batch, Workspace& workspace,
+            const DesignRows& target) {
+  Environment environment;
+  const auto [values, radials] = node_values(plan, atoms, batch, workspace, environment);
+  design_rows(plan, environment, batch.count, radials, values, workspace, target);
+}
+
+}  // namespace
+
+extern const KernelSet kKernels{DELTACE_ISA_NAME, kLanes, evaluate, design};
+
+}  // namespace deltace::DELTACE_ISA

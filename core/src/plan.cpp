@@ -1,0 +1,181 @@
+#include "plan.hpp"
+
+#include <algorithm>
+#include <limits>
+#include <map>
+#include <mutex>
+#include <tuple>
+
+#include "deltace/clebsch_gordan.hpp"
+
+namespace deltace {
+namespace {
+
+int whole_vectors(int count, int lanes) { return (count + lanes - 1) / lanes; }
+
+/// Computed once for each kind, and kept for the life of the process.
+const std::vector<CouplingEntry>* coupling_entries(int a, int b, int c) {
+  static std::mutex mutex;
+  static std::map<std::array<int, 3>, std::vector<CouplingEntry>> known;
+  const std::lock_guard lock(mutex);
+  auto& entries = known[{a, b, c}];
+  if (entries.empty() && !is_unrolled(a, b, c)) {
+    for (int k = -c; k <= c; ++k) {
+      for (int i = -a; i <= a; ++i) {
+        for (int j = -b; j <= b; ++j) {
+          const double weight = clebsch_gordan(a, i, b, j, c, k);
+          if (weight != 0) entries.push_back({i + a, j + b, k + c, weight});
+        }
+      }
+    }
+  }
+  return &entries;
+}
+
+/// Gives each node its offset, and sorts the couplings into runs by depth and kind.
+std::vector<int> place_nodes(const std::vector<Node>& nodes, SitePlan& plan) {
+  std::vector<int> offsets(nodes.size()), depths(nodes.size());
+  std::map<std::array<int, 4>, std::vector<int>> runs;
+  int end = 1;
+  for (size_t k = 0; k < nodes.size(); ++k) {
+    const Node& node = nodes[k];
+    if (node.kind == NodeKind::kDensity) {
+      offsets[k] = end;
+      end += 2 * node.l + 1;
+    } else if (node.kind == NodeKind::kComponent) {
+      depths[k] = depths[node.left];
+    } else if (node.kind == NodeKind::kCoupling) {
+      depths[k] = 1 + std::max(depths[node.left], depths[node.right]);
+      runs[{depths[k], node.l, nodes[node.left].l, nodes[node.right].l}].push_back(int(k));
+    }
+  }
+  plan.density_end = end;
+  for (const auto& [key, members] : runs) {
+    for (const int k : members) {
+      offsets[k] = end;
+      end += 2 * nodes[k].l + 1;
+    }
+  }
+  plan.node_end = end;
+  for (size_t k = 0; k < nodes.size(); ++k) {
+    if (nodes[k].kind == NodeKind::kComponent) offsets[k] = offsets[nodes[k].left] + nodes[k].right;
+  }
+  for (const auto& [key, members] : runs) {
+    CouplingRun run{key[2], key[3], key[1], {}, coupling_entries(key[2], key[3], key[1])};
+    for (const int k : members) {
+      run.links.push_back({offsets[nodes[k].left], offsets[nodes[k].right], offsets[k]});
+    }
+    plan.couplings.push_back(std::move(run));
+  }
+  return offsets;
+}
+
+RadialTable plan_table(const Bond& bond, int lanes) {
+  RadialTable table{};
+  const size_t count = bond.knots.size() - 1, powers = bond.degree + 1;
+  table.interval_stride = whole_vectors(bond.columns, lanes) * powers * lanes;
+  double* target = table.coefficients.reserve<double>((count + 1) * table.interval_stride);
+  const double* source = bond.coefficients.data();
+  for (size_t k = 0; k < count; ++k, target += table.interval_stride) {
+    table.intervals.push_back({(bond.knots[k] + bond.knots[k + 1]) / 2, bond.knots[k + 1]});
+    for (int power = bond.degree; power >= 0; --power) {
+      for (int column = 0; column < bond.columns; ++column) {
+        target[(column / lanes * powers + power) * lanes + column % lanes] = *source++;
+      }
+    }
+  }
+  table.intervals.push_back({bond.cutoff(), std::numeric_limits<double>::infinity()});
+
+  const size_t cells = std::clamp<size_t>(4 * count, 256, 4096);
+  table.cells = double(cells);
+  table.cells_per_length = table.cells / bond.cutoff();
+  for (size_t cell = 0, k = 0; cell <= cells; ++cell) {
+    // Slightly early, so that rounding cannot place a distance before its cell's first interval.
+    while (table.intervals[k].end <= (double(cell) - 1e-6) / table.cells_per_length) ++k;
+    table.first_in_cell.push_back(uint16_t(k));
+  }
+  table.closest = bond.knots.front();
+  table.cutoff_squared = bond.cutoff() * bond.cutoff();
+  table.switch_start = bond.switch_start;
+  table.switch_width = bond.switch_width;
+  return table;
+}
+
+Group plan_group(const Bond& bond, const std::vector<Node>& nodes, const std::vector<int>& offsets,
+                 int lanes) {
+  Group group{};
+  group.column_vectors = whole_vectors(bond.columns, lanes);
+  group.degree = bond.degree;
+  for (int l = 0; l <= kMaxDensityL; ++l) {
+    for (const auto& [column, node] : bond.contributions) {
+      if (nodes[node].l != l) continue;
+      group.channels.push_back({column, offsets[node]});
+      group.top_l = l;
+    }
+    group.first_of_l[l + 1] = int(group.channels.size());
+  }
+  return group;
+}
+
+bool can_share(const Group& a, const Group& b) {
+  const auto same = [](Channel x, Channel y) {
+    return x.column == y.column && x.offset == y.offset;
+  };
+  return a.column_vectors == b.column_vectors && a.degree == b.degree &&
+         std::equal(a.channels.begin(), a.channels.end(), b.channels.begin(), b.channels.end(),
+                    same);
+}
+
+template <class T>
+size_t bytes_of(const std::vector<T>& items) {
+  return items.size() * sizeof(T);
+}
+
+}  // namespace
+
+SitePlan plan_site(const Site& site, int lanes) {
+  SitePlan plan{};
+  const std::vector<int> offsets = place_nodes(site.nodes, plan);
+  plan.quadratic = plan_quadratic(site, offsets, plan.node_end);
+
+  for (const Bond& bond : site.bonds) {
+    Group group = plan_group(bond, site.nodes, offsets, lanes);
+    group.first_site = int(plan.tables.size());
+    const auto shared = std::find_if(plan.groups.begin(), plan.groups.end(),
+                                     [&](const Group& other) { return can_share(group, other); });
+    plan.tables.push_back(plan_table(bond, lanes));
+    plan.tables.back().group = int(shared - plan.groups.begin());
+    if (shared == plan.groups.end()) {
+      plan.groups.push_back(std::move(group));
+    } else {
+      shared->is_mixed = true;
+    }
+    plan.closest = std::max(plan.closest, bond.knots.front());
+    plan.switch_end = std::max(plan.switch_end, bond.switch_start + bond.switch_width);
+  }
+
+  plan.offset = site.offset;
+  plan.embedding = site.embedding;
+  const EmbeddingFunction& first = site.embedding.functions[0];
+  plan.is_linear =
+      site.embedding.outputs() == 1 && first.shape == Shape::kLinear && first.weight == 1;
+  for (const Term& term : site.terms) {
+    plan.features.push_back(
+        {offsets[term.left], offsets[term.right], 2 * site.nodes[term.left].l + 1});
+  }
+  return plan;
+}
+
+size_t SitePlan::memory_usage() const {
+  size_t bytes = bytes_of(features) + bytes_of(quadratic.sides);
+  for (const RadialTable& table : tables) {
+    bytes += table.intervals.size() * table.interval_stride * sizeof(double);
+  }
+  for (const CouplingRun& run : couplings) bytes += bytes_of(run.links);
+  for (const PanelRun& run : quadratic.runs) {
+    bytes += bytes_of(run.panels) + bytes_of(run.columns) + bytes_of(run.weights);
+  }
+  return bytes;
+}
+
+}  // namespace deltace
