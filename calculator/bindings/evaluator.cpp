@@ -1,0 +1,126 @@
+// StructureEvaluator for the arrays of an ase.Atoms, with results in ASE's order and signs.
+#include <algorithm>
+#include <cstring>
+#include <mutex>
+
+#include "bindings.hpp"
+#include "deltace/structure_evaluator.hpp"
+
+namespace deltace::python {
+namespace {
+
+using namespace pybind11::literals;
+
+/// The core's virial components in ASE's order: xx yy zz yz xz xy.
+void to_voigt(double* virial) { std::swap(virial[3], virial[5]); }
+
+class AseEvaluator {
+ public:
+  /// `symbols` are the chemical symbols by atomic number.
+  AseEvaluator(const Model& model, std::vector<std::string> symbols, int threads, double skin,
+               std::string instruction_set)
+      : evaluator_(model, {threads, std::move(instruction_set)}, skin),
+        symbols_(std::move(symbols)),
+        site_of_number_(symbols_.size(), -1) {
+    for (size_t site = 0; site < model.sites.size(); ++site) {
+      const std::string& element = model.sites[site].element;
+      const auto found = std::find(symbols_.begin(), symbols_.end(), element);
+      if (found != symbols_.end()) site_of_number_[found - symbols_.begin()] = int(site);
+      elements_ += (site ? ", " : "") + element;
+    }
+  }
+
+  py::tuple compute(const Array<int64_t>& numbers, const Array<double>& positions,
+                    const Array<double>& cell, const Array<bool>& periodic, bool atom_virials) {
+    const py::ssize_t count = numbers.size(), virial_count = atom_virials ? count : 0;
+    Array<double> energies(count), forces({count, py::ssize_t(3)}), virial(6),
+        virials({virial_count, py::ssize_t(6)});
+    const PerAtom out{forces.mutable_data(), energies.mutable_data(),
+                      atom_virials ? virials.mutable_data() : nullptr, nullptr};
+    Totals totals;
+    run(numbers, positions, cell, periodic, [&](const Structure& structure) {
+      totals = evaluator_.compute(structure, out);
+      for (py::ssize_t k = 0; k < virial_count; ++k) to_voigt(out.virials + 6 * k);
+    });
+    to_voigt(totals.virial.data());
+    std::copy_n(totals.virial.data(), 6, virial.mutable_data());
+    return py::make_tuple(totals.energy, energies, forces, virial, virials);
+  }
+
+  Array<double> design(const Array<int64_t>& numbers, const Array<double>& positions,
+                       const Array<double>& cell, const Array<bool>& periodic) {
+    const py::ssize_t width = evaluator_.evaluator().term_count();
+    Array<double> table({7 + 3 * numbers.size(), width});
+    double* const rows = table.mutable_data();
+    run(numbers, positions, cell, periodic, [&](const Structure& structure) {
+      evaluator_.design(structure, rows);
+      std::swap_ranges(rows + 4 * width, rows + 5 * width, rows + 6 * width);
+    });
+    return table;
+  }
+
+  const StructureEvaluator& core() const { return evaluator_; }
+
+ private:
+  template <class Task>
+  void run(const Array<int64_t>& numbers, const Array<double>& positions, const Array<double>& cell,
+           const Array<bool>& periodic, Task task) {
+    if (positions.size() != 3 * numbers.size() || cell.size() != 9 || periodic.size() != 3) {
+      throw StructureError("positions, cell or periodicity have the wrong shape");
+    }
+    Structure structure{int(numbers.size()), positions.data(), nullptr, {}, {}};
+    std::memcpy(&structure.cell, cell.data(), sizeof structure.cell);
+    std::copy_n(periodic.data(), 3, structure.periodic.begin());
+    const int64_t* const number_of = numbers.data();
+
+    const py::gil_scoped_release released;
+    const std::lock_guard lock(mutex_);
+    try {
+      sites_.resize(structure.count);
+      for (int atom = 0; atom < structure.count; ++atom) {
+        const uint64_t number = number_of[atom];
+        sites_[atom] = number < symbols_.size() ? site_of_number_[number] : -1;
+        if (sites_[atom] >= 0) continue;
+        throw AtomError(atom, -1, "is not an element of the model, which has " + elements_);
+      }
+      structure.sites = sites_.data();
+      task(structure);
+    } catch (const AtomError& error) {
+      const auto name = [&](int atom) {
+        const uint64_t number = number_of[atom];
+        return std::to_string(atom) + " (" + (number < symbols_.size() ? symbols_[number] : "?") +
+               ") ";
+      };
+      const auto [low, high] = std::minmax(error.atom, error.neighbour);
+      throw StructureError(
+          (low < 0 ? "atom " + name(high) : "atoms " + name(low) + "and " + name(high)) +
+          error.what());
+    }
+  }
+
+  StructureEvaluator evaluator_;
+  std::vector<std::string> symbols_;
+  std::vector<int> site_of_number_, sites_;
+  std::string elements_;
+  std::mutex mutex_;
+};
+
+}  // namespace
+
+void bind_evaluator(py::module_& module) {
+  module.def("instruction_sets", instruction_sets);
+  py::class_<AseEvaluator>(module, "Evaluator")
+      .def(py::init<const Model&, std::vector<std::string>, int, double, std::string>(), "model"_a,
+           "symbols"_a, "threads"_a = 1, "skin"_a = 0.0, "instruction_set"_a = "",
+           py::call_guard<py::gil_scoped_release>())
+      .def("compute", &AseEvaluator::compute)
+      .def("design", &AseEvaluator::design)
+      .def_property_readonly(
+          "instruction_set",
+          [](const AseEvaluator& self) { return self.core().evaluator().instruction_set(); })
+      .def_property_readonly("list_builds", [](const AseEvaluator& self) {
+        return self.core().neighbour_list().builds();
+      });
+}
+
+}  // namespace deltace::python

@@ -1,0 +1,37 @@
+"""Fast linear, body-ordered interatomic potentials."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from deltace.errors import DataError, DeltaceError, ModelError, StructureError
+
+if TYPE_CHECKING:
+    from deltace.calculator import Calculator
+    from deltace.fitting import fit
+    from deltace.loading import load
+    from deltace.model import Model
+
+__all__ = [
+    "Calculator",
+    "DataError",
+    "DeltaceError",
+    "Model",
+    "ModelError",
+    "StructureError",
+    "fit",
+    "load",
+]
+
+# Imported on first use: `lmp` imports this package at every start, only to find the plugin.
+_MODULES = {"Calculator": "calculator", "Model": "model", "fit": "fitting", "load": "loading"}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _MODULES:
+        raise AttributeError(f"module 'deltace' has no attribute {name!r}")
+    value = globals()[name] = getattr(import_module(f"deltace.{_MODULES[name]}"), name)
+    return value
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -1,0 +1,126 @@
+"""The compiled core. core/include/deltace has the contract of each class."""
+
+import enum
+from collections.abc import Sequence
+
+from numpy.typing import ArrayLike
+
+from deltace.arrays import Floats, Ints
+
+FORMAT_VERSION: int
+MAX_COUPLED_L: int
+MAX_CUTOFF: float
+MAX_DENSITY_L: int
+MAX_ELEMENTS: int
+MAX_INTERVALS: int
+
+class Shape(enum.Enum):
+    LINEAR = 0
+    POWER = 1
+    SHIFTED_POWER = 2
+
+class Switch(enum.Enum):
+    NONE = 0
+    CORE = 1
+    NEAREST_BOND = 2
+
+class NodeKind(enum.Enum):
+    ONE = 0
+    DENSITY = 1
+    COUPLING = 2
+    COMPONENT = 3
+
+class EmbeddingFunction:
+    shape: Shape
+    weight: float
+    exponent: float
+    def __init__(self, shape: Shape = ..., weight: float = 1, exponent: float = 1) -> None: ...
+
+class Embedding:
+    functions: list[EmbeddingFunction]
+    switch: Switch
+    switch_start: float
+    switch_width: float
+    outputs: int
+    def __init__(
+        self,
+        functions: Sequence[EmbeddingFunction] = ...,
+        switch: Switch = ...,
+        switch_start: float = 0,
+        switch_width: float = 0,
+    ) -> None: ...
+
+class Bond:
+    knots: Floats
+    coefficients: Floats  # [interval, power, column]
+    contributions: Ints  # rows of column, node
+    switch_start: float
+    switch_width: float
+    def __init__(
+        self,
+        knots: ArrayLike,
+        coefficients: ArrayLike,
+        contributions: ArrayLike,
+        switch_start: float = 0,
+        switch_width: float = 0,
+    ) -> None: ...
+
+class Site:
+    element: str
+    offset: float
+    bonds: list[Bond]
+    nodes: Ints  # rows of kind, l, left, right
+    terms: Ints  # rows of left, right, output
+    weights: Floats
+    embedding: Embedding
+    def __init__(
+        self,
+        element: str,
+        offset: float,
+        bonds: Sequence[Bond],
+        nodes: ArrayLike,
+        terms: ArrayLike,
+        weights: ArrayLike,
+        embedding: Embedding = ...,
+    ) -> None: ...
+
+class Model:
+    sites: list[Site]
+    metadata: bytes
+    cutoff: float
+    def __init__(self, sites: Sequence[Site], metadata: str | bytes) -> None: ...
+    def to_bytes(self) -> bytes: ...
+
+class Evaluator:
+    """Releases the GIL. Virials are -dE/dstrain, in the order xx yy zz yz xz xy."""
+
+    instruction_set: str
+    list_builds: int
+    def __init__(
+        self,
+        model: Model,
+        symbols: Sequence[str],
+        threads: int = 1,
+        skin: float = 0,
+        instruction_set: str = "",
+    ) -> None: ...
+    def compute(
+        self,
+        numbers: ArrayLike,
+        positions: ArrayLike,
+        cell: ArrayLike,
+        pbc: ArrayLike,
+        atom_virials: bool,
+        /,
+    ) -> tuple[float, Floats, Floats, Floats, Floats]:
+        """Energy, site energies, forces, virial, and per-atom virials if asked for."""
+
+    def design(
+        self, numbers: ArrayLike, positions: ArrayLike, cell: ArrayLike, pbc: ArrayLike, /
+    ) -> Floats:
+        """One column for each term: its energy, six virial components and 3N forces."""
+
+def clebsch_gordan(a: int, b: int, c: int, /) -> Floats: ...
+def instruction_sets() -> list[str]: ...
+def parse_model(data: bytes, name: str) -> Model: ...
+def read_model(path: bytes) -> Model: ...

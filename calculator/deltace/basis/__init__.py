@@ -1,0 +1,1 @@
+"""What a model is made of: radial tables, couplings, and invariants in factored form."""

@@ -1,0 +1,89 @@
+"""Radial functions as piecewise polynomials, refined to a tolerance."""
+
+from collections.abc import Callable, Iterable
+from typing import NamedTuple
+
+import numpy as np
+
+from deltace import _core
+from deltace.arrays import Floats
+from deltace.errors import ModelError
+
+#: Distances in Å to values, of shape (distances, columns).
+RadialFunctions = Callable[[Floats], Floats]
+
+CLOSEST = 0.01  # Å; atoms closer than this count as coincident
+DEGREE = 7
+TOLERANCE = 1e-8  # on slopes, per Å and relative to the size of each column
+_NARROWEST = 1e-6  # Å; refinement stops here at a true singularity
+_ROUNDING = 1e-12
+
+# Interpolating at both ends of an interval keeps the values continuous.
+_NODES = -np.cos(np.pi * np.arange(DEGREE + 1) / DEGREE)
+_CHECKS = -np.cos(np.pi * (np.arange(DEGREE) + 0.5) / DEGREE)
+_TO_POWERS = np.linalg.inv(np.vander(_NODES, increasing=True))
+_TO_CHECKS = np.vander(_CHECKS, DEGREE + 1, increasing=True) @ _TO_POWERS
+
+
+class Table(NamedTuple):
+    knots: Floats
+    coefficients: Floats  # [interval, power, column], about the middle of each interval
+
+
+def _sample(functions: RadialFunctions, low: Floats, high: Floats, points: Floats) -> Floats:
+    """Values by [interval, point, column]; ends are taken just inside, in case of a jump."""
+    inside_low, inside_high = (low * (1 + 1e-15))[:, None], (high * (1 - 1e-15))[:, None]
+    r = inside_low + (inside_high - inside_low) * (points + 1) / 2
+    with np.errstate(all="ignore"):
+        values = functions(r.ravel())
+    if not (finite := np.isfinite(values).all(axis=1)).all():
+        raise ModelError(f"a radial function is not finite at {r.ravel()[~finite][0]:.6g} Å")
+    return values.reshape(*r.shape, -1)
+
+
+def tabulate(functions: RadialFunctions, cutoff: float, kinks: Iterable[float] = ()) -> Table:
+    """Approximate functions that are smooth between the kinks, from CLOSEST to the cutoff."""
+    if not CLOSEST < cutoff <= _core.MAX_CUTOFF:
+        raise ModelError(
+            f"a cutoff must lie between {CLOSEST} and {_core.MAX_CUTOFF:g} Å, not {cutoff:g}"
+        )
+    ends = np.unique([CLOSEST, cutoff, *(r for r in kinks if CLOSEST < r < cutoff)])
+    # A column's size is taken where atoms usually are, and not inside a steep core.
+    usual = np.linspace(0.4 * cutoff, cutoff, 9)
+    size = np.abs(_sample(functions, usual[:-1], usual[1:], _CHECKS)).max(axis=(0, 1))
+    size = np.maximum(size, max(1e-3 * size.max(), 1e-30))
+
+    low, high = ends[:-1], ends[1:]
+    starts: list[Floats] = []
+    accepted: list[Floats] = []
+    while len(low):
+        if len(low) + sum(map(len, starts)) > _core.MAX_INTERVALS:
+            raise ModelError(
+                f"the radial functions vary too fast to tabulate in {_core.MAX_INTERVALS} intervals"
+            )
+        values, checks = np.split(
+            _sample(functions, low, high, np.r_[_NODES, _CHECKS]), [DEGREE + 1], axis=1
+        )
+        width = (high - low)[:, None]
+        magnitude = np.maximum(size, np.abs(values).max(axis=1))
+        slope = np.ptp(values, axis=1) / width
+        # An interpolant's slope is wrong by up to about 4 × degree / width times its values.
+        allowed = TOLERANCE * (magnitude + slope) * width / (4 * DEGREE) + _ROUNDING * magnitude
+        excess = (np.abs(_TO_CHECKS @ values - checks).max(axis=1) / allowed).max(axis=1)
+        good = (excess <= 1) | (high - low < _NARROWEST)
+        # The constant is set apart, so that its rounding does not reach the higher powers.
+        first = values[good, :1]
+        powers = _TO_POWERS @ (values[good] - first)
+        powers[:, :1] += first
+        starts.append(low[good])
+        accepted.append(powers / ((width[good] / 2) ** np.arange(DEGREE + 1))[:, :, None])
+
+        pieces = np.clip(np.ceil(1.05 * excess[~good] ** (1 / DEGREE)), 2, 4).astype(int)
+        bad = zip(low[~good], high[~good], pieces, strict=True)
+        cuts = [np.linspace(start, end, count + 1) for start, end, count in bad]
+        low = np.array([r for cut in cuts for r in cut[:-1]])
+        high = np.array([r for cut in cuts for r in cut[1:]])
+
+    knots = np.concatenate(starts)
+    order = np.argsort(knots)
+    return Table(np.append(knots[order], cutoff), np.concatenate(accepted)[order])

@@ -1,0 +1,43 @@
+"""The `deltace` command."""
+
+import argparse
+import sys
+from collections.abc import Sequence
+from importlib import import_module
+from importlib.metadata import version
+
+from deltace.errors import DeltaceError
+
+# Each is a module of deltace.commands with add_arguments(parser) and run(arguments).
+# Only the one in use is imported.
+COMMANDS = {
+    "fit": "fit a potential to energies, forces and stresses",
+    "test": "print a model's errors on labelled structures",
+    "convert": "turn a PACE or MTP potential into a .dace file",
+    "info": "describe a model",
+    "plugin": "check the LAMMPS plugin against a binary, and print its path",
+}
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    words = list(sys.argv[1:] if argv is None else argv)
+    parser = argparse.ArgumentParser(
+        prog="deltace", description="Fit and run fast, body-ordered interatomic potentials."
+    )
+    parser.add_argument("--version", action="version", version=f"deltace {version('deltace')}")
+    commands = parser.add_subparsers(required=True, metavar="COMMAND")
+    for name, summary in COMMANDS.items():
+        command = commands.add_parser(name, help=summary, description=summary)
+        if words[:1] == [name]:
+            module = import_module(f"deltace.commands.{name}")
+            module.add_arguments(command)
+            command.set_defaults(run=module.run)
+    arguments = parser.parse_args(words)
+    try:
+        arguments.run(arguments)
+    except (DeltaceError, OSError) as error:
+        print(f"deltace: error: {error}", file=sys.stderr)
+        return 1
+    except KeyboardInterrupt:
+        return 130
+    return 0

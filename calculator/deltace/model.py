@@ -1,0 +1,71 @@
+"""A potential, whether fitted or converted."""
+
+import json
+from collections.abc import Iterable, Mapping, Sequence
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any, Self
+
+from ase.data import chemical_symbols
+
+from deltace import _core
+from deltace.errors import ModelError
+from deltace.files import PathLike, check_output, write_atomically
+
+
+class Model:
+    """An immutable potential, from `deltace.fit` or `deltace.load`.
+
+    Attributes
+    ----------
+    elements : tuple of str
+    cutoff : float
+        The longest cutoff of any pair of elements, in Å.
+    metadata : dict
+        Where the model came from; for a fit, its settings and errors.
+    """
+
+    def __init__(self, core: _core.Model, inputs: Iterable[PathLike] = ()) -> None:
+        """`inputs` are the files that the model was made from, which `save` will not replace."""
+        self.core = core
+        self.elements = tuple(site.element for site in core.sites)
+        self.cutoff = core.cutoff
+        self.inputs = tuple(Path(name).resolve() for name in inputs)
+        try:
+            self.metadata: dict[str, Any] = json.loads(core.metadata)
+        except (ValueError, RecursionError) as error:
+            raise ModelError(f"the model's metadata is not valid JSON: {error}") from None
+        if not isinstance(self.metadata, dict):
+            raise ModelError("the model's metadata is not a JSON object")
+
+    @classmethod
+    def from_sites(
+        cls,
+        sites: Sequence[_core.Site],
+        metadata: Mapping[str, Any],
+        inputs: Iterable[PathLike] = (),
+    ) -> Self:
+        """Check the sites, and record the version of deltace beside the metadata."""
+        text = json.dumps({"deltace": version("deltace"), **metadata})
+        return cls(_core.Model(sites, text), inputs)
+
+    def save(self, path: PathLike) -> None:
+        """Write a .dace file, atomically."""
+        check_output(path, self.inputs)
+        write_atomically(path, self.core.to_bytes())
+
+    def evaluator(
+        self, *, threads: int = 1, skin: float = 0.0, instruction_set: str = ""
+    ) -> _core.Evaluator:
+        """The model scheduled for this CPU, with a neighbour list of its own."""
+        return _core.Evaluator(self.core, chemical_symbols, threads, skin, instruction_set)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _from_bytes, (self.core.to_bytes(), self.inputs)
+
+    def __repr__(self) -> str:
+        return f"<deltace.Model for {' '.join(self.elements)}, cutoff {self.cutoff:g} Å>"
+
+
+def _from_bytes(data: bytes, inputs: Iterable[PathLike]) -> Model:
+    return Model(_core.parse_model(data, "pickled model"), inputs)
