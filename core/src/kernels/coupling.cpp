@@ -104,7 +104,8 @@ DELTACE_INLINE void in_bundles(const CouplingRun& run, Visit visit) {
 
 DELTACE_KERNEL void looped_forward(const CouplingRun& run, const Vector* lefts,
                                    const Vector* rights, Vector* products) {
-  in_bundles(run, [&](auto size, const Link* links) {
+  in_bundles(run, [&](auto bundle, const Link* links) {
+    constexpr int size = bundle;
     const CouplingEntry *entry = run.entries->data(), *const end = entry + run.entries->size();
     for (int k = 0; k < 2 * run.l + 1; ++k) {
       Vector product[size] = {};
@@ -123,7 +124,8 @@ DELTACE_KERNEL void looped_forward(const CouplingRun& run, const Vector* lefts,
 
 DELTACE_KERNEL void looped_reverse(const CouplingRun& run, const Vector* values,
                                    Vector* gradients) {
-  in_bundles(run, [&](auto size, const Link* links) {
+  in_bundles(run, [&](auto bundle, const Link* links) {
+    constexpr int size = bundle;
     for (const CouplingEntry entry : *run.entries) {
       DELTACE_UNROLL
       for (int n = 0; n < size; ++n) {

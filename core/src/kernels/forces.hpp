@@ -21,7 +21,8 @@ DELTACE_INLINE Vector sum_channels(const Group& group, const Vector* radials,
   const Channel* const end = group.channels.data() + group.first_of_l[L + 1];
   const Vector* const slopes = radials + slope_offset(group);
   Vector by_length = -Vector{};
-  in_pieces<2 * L + 1, (kRegisters - 3) / 2>([&](auto start, auto size) {
+  in_pieces<2 * L + 1, (kRegisters - 3) / 2>([&](auto start, auto piece) {
+    constexpr int size = piece;
     Vector with_value[size], with_slope[size];
     DELTACE_UNROLL
     for (int m = 0; m < size; ++m) {
@@ -60,7 +61,7 @@ DELTACE_KERNEL inline void bond_gradients(const Group& group, SlotRange slots,
       constexpr int l = degree;
       if (l > 0 && l == top_l) {
         DELTACE_UNROLL
-        for (int k = (l - 1) * (l - 1); k < harmonic_count(l); ++k) by_harmonic[k] = Vector{};
+        for (int k = (l - 1) * (l - 1); k < (l + 1) * (l + 1); ++k) by_harmonic[k] = Vector{};
       }
       by_length += sum_channels<l>(group, radials, gradients, harmonics, by_harmonic);
       if constexpr (l > 0) harmonics_reverse<l>(direction, harmonics, by_harmonic, by_direction);
