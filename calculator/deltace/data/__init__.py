@@ -1,0 +1,7 @@
+"""Labelled structures, from files as people have them."""
+
+from deltace.data.frame import Frame
+from deltace.data.options import DataOptions
+from deltace.data.reading import Source, read_frames
+
+__all__ = ["DataOptions", "Frame", "Source", "read_frames"]
