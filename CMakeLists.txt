@@ -2,6 +2,7 @@ cmake_minimum_required(VERSION 3.18)
 project(deltace LANGUAGES CXX)
 
 option(DELTACE_WERROR "Treat compiler warnings as errors" OFF)
+option(DELTACE_FUZZ "Build the model file fuzzer, with sanitizers (needs Clang)" OFF)
 
 set(CMAKE_CXX_STANDARD 17)
 set(CMAKE_CXX_STANDARD_REQUIRED ON)
@@ -13,6 +14,11 @@ if(NOT CMAKE_BUILD_TYPE)
   set(CMAKE_BUILD_TYPE Release)
 endif()
 add_compile_options(-Wall -Wextra $<$<BOOL:${DELTACE_WERROR}>:-Werror>)
+
+if(DELTACE_FUZZ)
+  add_compile_options(-g1 -fsanitize=address,undefined -fno-sanitize-recover=all)
+  add_link_options(-fsanitize=address,undefined)
+endif()
 
 add_subdirectory(core)
 if(SKBUILD)

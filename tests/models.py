@@ -1,4 +1,4 @@
-"""Seeded random models, and a slow evaluation of them that shares no code with the kernels."""
+"""Seeded random models and structures."""
 
 from functools import cache
 

@@ -81,7 +81,8 @@ Matrix3 complete_cell(const Structure& structure) {
   return cell;
 }
 
-std::vector<Image> periodic_images(const Structure& structure, const Matrix3& cell, double reach) {
+void find_images(const Structure& structure, const Matrix3& cell, double reach,
+                 std::vector<Image>& images) {
   const Matrix3 combination = reduce(cell, structure.periodic);
   const Matrix3 to_fractions =
       inverse({combination[0] * cell, combination[1] * cell, combination[2] * cell});
@@ -99,8 +100,7 @@ std::vector<Image> periodic_images(const Structure& structure, const Matrix3& ce
                               " periodic images in range. Are lengths in Å?"));
   }
 
-  std::vector<Image> images;
-  images.reserve(size_t(1.1 * images_per_atom * structure.count));
+  images.clear();
   for (int atom = 0; atom < structure.count; ++atom) {
     const Vector3 fraction = position_of(structure.positions, atom) * to_fractions;
     Vector3 home{}, low{}, high{};
@@ -119,7 +119,6 @@ std::vector<Image> periodic_images(const Structure& structure, const Matrix3& ce
       }
     }
   }
-  return images;
 }
 
 }  // namespace deltace

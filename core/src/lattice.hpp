@@ -37,13 +37,8 @@ Matrix3 inverse(const Matrix3& m);
 /// Throws StructureError if they are not finite or not independent.
 Matrix3 complete_cell(const Structure& structure);
 
-struct Image {
-  int owner;
-  bool is_centre;  ///< True for exactly one image of each atom.
-  Vector3 shift;   ///< In whole vectors of the cell.
-};
-
 /// One image of each atom inside a compact cell, and all those within `reach` of that cell.
-std::vector<Image> periodic_images(const Structure& structure, const Matrix3& cell, double reach);
+void find_images(const Structure& structure, const Matrix3& cell, double reach,
+                 std::vector<Image>& images);
 
 }  // namespace deltace

@@ -138,49 +138,49 @@ void NeighbourList::build(const Structure& structure, const Matrix3& cell) {
   built_ = false;
   require_finite_positions(structure);
   const double reach = cutoff_ + skin_;
-  const std::vector<Image> images = periodic_images(structure, cell, reach);
-  const size_t count = images.size();
+  find_images(structure, cell, reach, images_);
+  const size_t count = images_.size();
   positions_.resize(count);
   for (size_t k = 0; k < count; ++k) {
-    positions_[k] = position_of(structure.positions, images[k].owner) + images[k].shift * cell;
+    positions_[k] = position_of(structure.positions, images_[k].owner) + images_[k].shift * cell;
   }
 
   // Sort the images by bin, which also puts neighbours near each other in memory.
   const Grid grid(positions_, reach);
-  std::vector<int> bins(count), starts(grid.size() + 2);
-  for (size_t k = 0; k < count; ++k) ++starts[(bins[k] = grid.bin_of(positions_[k])) + 2];
-  std::partial_sum(starts.begin(), starts.end(), starts.begin());
-  std::vector<char> is_centre(count);
+  bins_.resize(count);
+  starts_.assign(grid.size() + 2, 0);
+  for (size_t k = 0; k < count; ++k) ++starts_[(bins_[k] = grid.bin_of(positions_[k])) + 2];
+  std::partial_sum(starts_.begin(), starts_.end(), starts_.begin());
+  is_centre_.resize(count);
   owners_.resize(count);
   shifts_.resize(count);
   sites_.resize(count);
   for (size_t k = 0; k < count; ++k) {
-    const int place = starts[bins[k] + 1]++;
-    owners_[place] = images[k].owner;
-    shifts_[place] = images[k].shift;
-    is_centre[place] = images[k].is_centre;
+    const int place = starts_[bins_[k] + 1]++;
+    owners_[place] = images_[k].owner;
+    shifts_[place] = images_[k].shift;
+    is_centre_[place] = images_[k].is_centre;
   }
   place(structure, cell);
 
   centres_.clear();
   entries_.clear();
   counts_.assign(count, 0);
-  std::vector<int> nearby, found;
   for (int bin = 0; bin < grid.size(); ++bin) {
-    nearby.clear();
-    for (int centre = starts[bin]; centre < starts[bin + 1]; ++centre) {
-      if (!is_centre[centre]) continue;
-      if (nearby.empty()) {
+    nearby_.clear();
+    for (int centre = starts_[bin]; centre < starts_[bin + 1]; ++centre) {
+      if (!is_centre_[centre]) continue;
+      if (nearby_.empty()) {
         grid.around(bin, [&](long other) {
-          for (int k = starts[other]; k < starts[other + 1]; ++k) nearby.push_back(k);
+          for (int k = starts_[other]; k < starts_[other + 1]; ++k) nearby_.push_back(k);
         });
-        found.resize(nearby.size());
+        found_.resize(nearby_.size());
       }
       const Vector3 origin = positions_[centre];
       int kept = 0;
-      for (const int other : nearby) {
+      for (const int other : nearby_) {
         const Vector3 bond = positions_[other] - origin;
-        found[kept] = other;
+        found_[kept] = other;
         kept += (dot(bond, bond) < reach * reach) & (other != centre);
       }
       if (kept > kMaxNeighbours) {
@@ -190,7 +190,7 @@ void NeighbourList::build(const Structure& structure, const Matrix3& cell) {
       }
       centres_.push_back(centre);
       counts_[centre] = kept;
-      entries_.insert(entries_.end(), found.begin(), found.begin() + kept);
+      entries_.insert(entries_.end(), found_.begin(), found_.begin() + kept);
     }
   }
   lists_.resize(count);

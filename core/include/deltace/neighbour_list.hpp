@@ -23,6 +23,12 @@ struct Structure {
   std::array<bool, 3> periodic{};
 };
 
+struct Image {
+  int owner;
+  bool is_centre;  ///< True for exactly one image of each atom.
+  Vector3 shift;   ///< From the owner, in whole vectors of the cell.
+};
+
 /// The atoms of a structure and their periodic images, sorted in space, with full neighbour lists.
 class NeighbourList {
  public:
@@ -54,6 +60,11 @@ class NeighbourList {
   std::vector<Vector3> shifts_;  ///< Whole cell vectors from the owner.
   std::vector<Vector3> positions_;
   std::vector<const int*> lists_;
+
+  // Scratch space of a build, kept so that rebuilding does not allocate.
+  std::vector<Image> images_;
+  std::vector<int> bins_, starts_, nearby_, found_;
+  std::vector<char> is_centre_;
 };
 
 }  // namespace deltace

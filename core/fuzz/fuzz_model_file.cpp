@@ -1,0 +1,86 @@
+// libFuzzer harness; run it with `make fuzz`. Any bytes must either be refused with a ModelError,
+// or be a model that is written back unchanged and that every build of the kernels evaluates within
+// bounds, repeatably, and without allocating in the second step.
+#include <sanitizer/allocator_interface.h>
+
+#include <cmath>
+#include <cstdio>
+#include <cstdlib>
+#include <cstring>
+
+#include "deltace/model_file.hpp"
+#include "deltace/structure_evaluator.hpp"
+
+namespace {
+
+using namespace deltace;
+
+constexpr int kAtoms = 11;
+constexpr size_t kHeaderBytes = 24;
+
+thread_local size_t allocations = 0;
+
+void check(bool condition, const char* failure) {
+  if (condition) return;
+  std::fprintf(stderr, "%s\n", failure);
+  std::abort();
+}
+
+/// With the size and checksum put right, so that changes reach the parser.
+std::string resealed(std::string bytes) {
+  if (bytes.size() < kHeaderBytes) return bytes;
+  const uint64_t size = bytes.size() - kHeaderBytes;
+  const uint32_t sum = checksum(std::string_view(bytes).substr(kHeaderBytes));
+  std::memcpy(&bytes[12], &sum, sizeof sum);
+  std::memcpy(&bytes[16], &size, sizeof size);
+  return bytes;
+}
+
+void evaluate(const Model& model, const std::string& instruction_set) {
+  double positions[3 * kAtoms];
+  int sites[kAtoms];
+  for (int k = 0; k < 3 * kAtoms; ++k) positions[k] = 0.45 * model.cutoff() * std::sin(k * k);
+  for (int k = 0; k < kAtoms; ++k) sites[k] = k % int(model.sites.size());
+  Structure structure{kAtoms, positions, sites, {}, {true, false, false}};
+  structure.cell[0][0] = model.cutoff();
+
+  StructureEvaluator evaluator(model, {1, instruction_set}, 0.0);
+  double forces[3 * kAtoms], energies[kAtoms], virials[6 * kAtoms], centroid[9 * kAtoms];
+  const PerAtom out{forces, energies, virials, centroid};
+  const double energy = evaluator.compute(structure, out).energy;
+  const size_t before = allocations;
+  check(evaluator.compute(structure, out).energy == energy, "the energy does not repeat");
+  check(allocations == before, "the second step allocated");
+  std::vector<double> rows((7 + 3 * kAtoms) * evaluator.evaluator().term_count() + 1);
+  evaluator.design(structure, rows.data());
+}
+
+}  // namespace
+
+extern "C" __attribute__((visibility("default"))) int LLVMFuzzerTestOneInput(const uint8_t* data,
+                                                                             size_t size) {
+  static const int hooked = __sanitizer_install_malloc_and_free_hooks(
+      [](const volatile void*, size_t) { ++allocations; }, [](const volatile void*) {});
+  check(hooked, "allocations cannot be counted");
+
+  const std::string raw(reinterpret_cast<const char*>(data), size), sealed = resealed(raw);
+  Model model;
+  try {
+    parse_model(raw, "input");
+  } catch (const ModelError&) {
+  }
+  try {
+    model = parse_model(sealed, "input");
+  } catch (const ModelError&) {
+    return 0;
+  }
+  check(serialise(model) == sealed, "the model is not written back unchanged");
+  for (const std::string& instruction_set : instruction_sets()) {
+    try {
+      evaluate(model, instruction_set);
+    } catch (const AtomError&) {
+    } catch (const StructureError&) {
+    }
+  }
+  return 0;
+}

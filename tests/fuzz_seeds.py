@@ -1,0 +1,36 @@
+"""Writes small valid models into a folder, for core/fuzz to start from."""
+
+import sys
+from pathlib import Path
+
+from models import random_model
+
+from deltace import Model, _core
+
+
+def with_small_tables(site):
+    """Mutations should mostly land on the structure of a model, not on its coefficients."""
+    bonds = [
+        _core.Bond(
+            [0.01, 2.0, bond.knots[-1]],
+            bond.coefficients[-2:, :3],
+            bond.contributions,
+            bond.switch_start,
+            bond.switch_width,
+        )
+        for bond in site.bonds
+    ]
+    return _core.Site(site.element, 0, bonds, site.nodes, site.terms, site.weights, site.embedding)
+
+
+if __name__ == "__main__":
+    folder = Path(sys.argv[1])
+    folder.mkdir(parents=True, exist_ok=True)
+    seeds = [
+        random_model(order=4, degree=5, l_weight=0.5),
+        random_model(("H", "O"), degree=3, l_weight=0.5, embedding="nearest"),
+        random_model(("H", "O"), degree=4, l_weight=0.5, embedding="core", shared=True),
+    ]
+    for number, model in enumerate(seeds):
+        sites = [with_small_tables(site) for site in model.core.sites]
+        Model.from_sites(sites, {}).save(folder / f"seed{number}.dace")
