@@ -1,0 +1,81 @@
+"""Moment tensor potentials: MLIP-2's .mtp and MLIP-3's .almtp files."""
+
+import hashlib
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+from ase.data import atomic_numbers
+
+from deltace import _core
+from deltace.arrays import Floats
+from deltace.basis.assembly import Radials, build_site
+from deltace.errors import ModelError
+from deltace.files import PathLike
+from deltace.formats.mtp.lowering import lower
+from deltace.formats.mtp.parsing import Potential, parse
+from deltace.model import Model
+
+MAX_TEXT_BYTES = 32 << 20  # level 28 takes 4 MB
+# What follows this mark serves MLIP-3's extrapolation grade, and has no part in the energy.
+_ACTIVE_SET = b"#MVS_v"
+
+
+def _check_elements(elements: Sequence[str], species: Sequence[int]) -> None:
+    if len(elements) != len(species):
+        raise ModelError(
+            f"an MTP file names no elements, and this one has {len(species)} species: give "
+            f"--elements with one symbol for each, in the order of the species' numbers "
+            f"({len(elements) or 'none'} given)"
+        )
+    for k, element in enumerate(elements):
+        if not atomic_numbers.get(element):
+            raise ModelError(f"--elements: {element!r} is not a chemical symbol")
+        if element in elements[:k]:
+            raise ModelError(f"--elements: {element} is given twice")
+    by_number = sorted(elements, key=atomic_numbers.__getitem__)
+    if [atomic_numbers[name] for name in by_number] == species and by_number != list(elements):
+        raise ModelError(
+            f"the file numbers its species by atomic number: give --elements {' '.join(by_number)}"
+        )
+
+
+def _sites(potential: Potential, elements: Sequence[str]) -> list[_core.Site]:
+    graph, densities, weights = lower(potential.program, potential.weights)
+    feeds = [(mu, node) for (mu, _), node in densities.items()]
+    basis = potential.basis
+
+    def bond(coefficients: Floats) -> Radials:
+        return Radials(lambda r: basis(r) @ coefficients.T, feeds, basis.max_dist, basis.kinks)
+
+    return [
+        build_site(element, graph, weights, [bond(pair) for pair in pairs], offset=offset)
+        for element, pairs, offset in zip(
+            elements, potential.radial_coefficients, potential.offsets, strict=True
+        )
+    ]
+
+
+def read_mtp(path: PathLike, elements: Sequence[str] | None) -> Model:
+    """`elements` are the chemical symbols of the file's species, by increasing number."""
+    with Path(path).open("rb") as stream:
+        text, active_set, _ = stream.read(MAX_TEXT_BYTES + 1).partition(_ACTIVE_SET)
+        if len(text) > MAX_TEXT_BYTES:
+            raise ModelError(f"{path}: an MTP may have at most {MAX_TEXT_BYTES >> 20} MB of text")
+        stream.seek(0)
+        digest = hashlib.file_digest(stream, "sha256").hexdigest()
+    try:
+        # An overflow leaves a number that is not finite, which the core refuses.
+        with np.errstate(all="ignore"):
+            potential = parse(text.decode("utf-8-sig", errors="replace"))
+            _check_elements(elements := elements or (), potential.species)
+            sites = _sites(potential, elements)
+        source = {
+            "format": "MLIP-3" if active_set else "MLIP",
+            "file": Path(path).name,
+            "sha256": digest,
+            "functions": len(potential.weights),
+        }
+        return Model.from_sites(sites, {"source": source}, [path])
+    except ModelError as error:
+        raise ModelError(f"{path}: {error}") from None

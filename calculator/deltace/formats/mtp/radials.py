@@ -1,0 +1,69 @@
+"""The radial bases of MLIP."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+from numpy.polynomial.chebyshev import chebvander
+from scipy.special import eval_jacobi
+
+from deltace.arrays import Floats
+
+
+@dataclass(frozen=True)
+class RadialBasis:
+    name: str
+    min_dist: float
+    max_dist: float
+    size: int
+
+    @property
+    def kinks(self) -> tuple[float, ...]:
+        return (self.min_dist,) if KINDS[self.name].is_flat_inside else ()
+
+    def reduced(self, r: Floats) -> Floats:
+        """-1 at min_dist and 1 at max_dist."""
+        return (2 * r - self.min_dist - self.max_dist) / (self.max_dist - self.min_dist)
+
+    def __call__(self, r: Floats) -> Floats:
+        """Values by [distance, function]."""
+        kind = KINDS[self.name]
+        return kind.functions(self, np.maximum(r, self.min_dist) if kind.is_flat_inside else r)
+
+
+def _chebyshev(basis: RadialBasis, r: Floats) -> Floats:
+    return np.asarray(chebvander(basis.reduced(r), basis.size - 1), dtype=float)
+
+
+def _damped_chebyshev(basis: RadialBasis, r: Floats) -> Floats:
+    return _chebyshev(basis, r) * ((r - basis.max_dist) ** 2)[:, None]
+
+
+def _shapeev(basis: RadialBasis, r: Floats) -> Floats:
+    """MLIP lists these as Laurent polynomials; they are Jacobi polynomials times an envelope."""
+    n, x = np.arange(basis.size), basis.reduced(r)
+    norms = np.sqrt((2 * n + 7) * (n + 6) / (8 * (n + 1) ** 3))
+    envelope = (basis.min_dist / r * (1 - x) / 2) ** 2
+    return np.asarray(np.outer(envelope, norms) * eval_jacobi(n, 5, 1, x[:, None]))
+
+
+def _powers(basis: RadialBasis, r: Floats) -> Floats:
+    return np.vander(r, basis.size, increasing=True)
+
+
+class Kind(NamedTuple):
+    functions: Callable[[RadialBasis, Floats], Floats]
+    #: Whether the functions keep their values at min_dist for all shorter distances.
+    is_flat_inside: bool = False
+    max_size: int = 64
+
+
+KINDS = {
+    "RBChebyshev": Kind(_damped_chebyshev),
+    "RBChebyshev_repuls": Kind(_damped_chebyshev, is_flat_inside=True),
+    "BChebyshev": Kind(_chebyshev),
+    "BChebyshev_repuls": Kind(_chebyshev, is_flat_inside=True),
+    "RBShapeev": Kind(_shapeev, max_size=12),
+    "RBTaylor": Kind(_powers),
+}
