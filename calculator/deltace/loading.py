@@ -1,6 +1,9 @@
 """Opening a model file of any format."""
 
+import codecs
 import os
+from collections.abc import Sequence
+from pathlib import Path
 
 from deltace import _core
 from deltace.errors import ModelError
@@ -8,8 +11,47 @@ from deltace.files import PathLike
 from deltace.model import Model
 
 
-def load(path: PathLike) -> Model:
-    """Read a .dace file."""
+def load(path: PathLike, elements: Sequence[str] | None = None) -> Model:
+    """Read a .dace file, or convert a PACE or MTP potential. The content decides, not the name.
+
+    Parameters
+    ----------
+    path : path
+        A .dace file; a PACE .yace, .ace or B-basis .yaml file; or an MLIP .mtp or .almtp file.
+    elements : sequence of str, optional
+        The elements of an MTP file, in the order of its species. Other files name their own, and
+        are refused if those differ.
+    """
+    start = _first_bytes(path)
+    if start.removeprefix(codecs.BOM_UTF8).lstrip().startswith(b"MTP"):
+        from deltace.formats.mtp import read_mtp
+
+        return read_mtp(path, elements)
+    if not start or start.startswith(b"\x89") or start[1:5] == b"DACE":
+        model = _read_dace(path)
+    else:
+        from deltace.formats.pace import read_pace
+
+        model = read_pace(path)
+    if elements is not None and sorted(elements) != sorted(model.elements):
+        raise ModelError(
+            f"{path}: the file is for {' '.join(model.elements)}, not {' '.join(elements)}; "
+            "only MTP files need their elements given"
+        )
+    return model
+
+
+def _first_bytes(path: PathLike) -> bytes:
+    try:
+        if Path(path).exists() and not Path(path).is_file():
+            raise ModelError(f"{path}: not a regular file")
+        with Path(path).open("rb") as stream:
+            return stream.read(256)
+    except OSError as error:
+        raise ModelError(f"{path}: cannot read: {error.strerror}") from None
+
+
+def _read_dace(path: PathLike) -> Model:
     core = _core.read_model(os.fsencode(path))
     try:
         return Model(core)

@@ -1,0 +1,1 @@
+"""Readers of other codes' potential files."""

@@ -1,0 +1,158 @@
+"""From PACE's sums of monomials to a site of the core, with its products factored."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+
+import numpy as np
+
+from deltace import _core
+from deltace.arrays import Floats
+from deltace.basis.assembly import Radials, Term, build_site, fold_two_body_terms
+from deltace.basis.factoring import factor
+from deltace.basis.graph import ONE, Graph
+from deltace.errors import ModelError
+from deltace.formats.pace.leftovers import Inexact, monomial_terms, significant
+from deltace.formats.pace.monomials import evaluate
+from deltace.formats.pace.potential import Bond, Centre, Embedding, Factor, Function
+
+_ROUNDING = 1e-13  # of double precision sums, relative to a function's size
+
+
+def lower(centre: Centre) -> _core.Site:
+    graph = Graph()
+    shapes, to_outputs = _outputs(centre.embedding)
+    functions = _merged(centre, to_outputs)
+    products = [function for function in functions if len(function.factors) > 1]
+    factors = sorted({factor for function in products for factor in function.factors})
+    densities = {factor: graph.density(factor.l, factor) for factor in factors}
+    weights = _product_terms(graph, centre, shapes, functions, densities)
+
+    # Two-body terms each get a density here, and are then summed into one column for each output.
+    two_body = {}
+    for function in functions:
+        if len(function.factors) == 1:
+            node = two_body[function.factors[0]] = graph.density(0, ("basis", function.factors))
+            weights |= _by_output([(node, ONE)], function.coefficients.sum(axis=0, keepdims=True))
+    core = graph.density(0, "core")
+    embedding = _embedding(centre, shapes)
+    if embedding.switch != _core.Switch.NONE:
+        weights[Term(core, ONE, len(shapes))] = 1.0
+
+    bonds = [_radials(bond, k, densities, two_body, core) for k, bond in enumerate(centre.bonds)]
+    weights, bonds = fold_two_body_terms(graph, weights, bonds)
+    return build_site(
+        centre.element, graph, weights, bonds, offset=centre.offset, embedding=embedding
+    )
+
+
+def _outputs(embedding: Embedding) -> tuple[list[_core.EmbeddingFunction], Floats]:
+    """Our outputs' functions, and a map [density, output]. All linear densities become one."""
+    weights, exponents = embedding.parameters.T
+    linear = np.abs(exponents - 1) < (
+        1e-10 if embedding.shape == _core.Shape.SHIFTED_POWER else 1e-16
+    )
+    curved = np.flatnonzero(~linear & (weights != 0))
+    if (exponents[curved] <= 0).any():
+        raise ModelError("the embedding's exponents must be positive")
+    shapes = [_core.EmbeddingFunction(embedding.shape, weights[p], exponents[p]) for p in curved]
+    to_outputs = np.eye(len(weights))[:, curved]
+    if weights[linear].any() or not shapes:
+        return [_core.EmbeddingFunction(), *shapes], np.column_stack([weights * linear, to_outputs])
+    return shapes, to_outputs
+
+
+def _embedding(centre: Centre, shapes: Sequence[_core.EmbeddingFunction]) -> _core.Embedding:
+    if any(bond.switch for bond in centre.bonds):
+        return _core.Embedding(shapes, _core.Switch.NEAREST_BOND)
+    end, width = centre.embedding.core_cutoff, max(centre.embedding.core_width, 0.0)
+    if any(bond.core for bond in centre.bonds) or end <= 0 or end < width:
+        return _core.Embedding(shapes, _core.Switch.CORE, end - width, width)
+    return _core.Embedding(shapes)
+
+
+def _merged(centre: Centre, to_outputs: Floats) -> list[Function]:
+    """One function for each product of factors that is not zero, with coefficients by output."""
+    is_fed = [np.count_nonzero(bond.mixing, axis=2).tolist() for bond in centre.bonds]
+    parts = defaultdict(list)
+    for factors, ms, coefficients in centre.functions:
+        if len(factors) == 1 or all(is_fed[element][n - 1][l] for element, n, l in factors):
+            order = sorted(range(len(factors)), key=factors.__getitem__)
+            parts[tuple(sorted(factors))].append((ms[:, order], coefficients @ to_outputs))
+    merged = (
+        Function(factors, np.vstack([ms for ms, _ in own]), np.vstack([c for _, c in own]))
+        for factors, own in parts.items()
+    )
+    return [function for function in merged if function.coefficients.any()]
+
+
+def _by_output(pairs: Iterable[tuple[int, int]], weights: Floats) -> dict[Term, float]:
+    return {
+        Term(left, right, output): weight
+        for (left, right), row in zip(pairs, weights.tolist(), strict=True)
+        for output, weight in enumerate(row)
+        if weight != 0
+    }
+
+
+def _product_terms(
+    graph: Graph,
+    centre: Centre,
+    shapes: Sequence[_core.EmbeddingFunction],
+    functions: Sequence[Function],
+    densities: Mapping[Factor, int],
+) -> dict[Term, float]:
+    """Each function is fitted by the invariants of its product, which are exact for most."""
+    products = [function for function in functions if len(function.factors) > 1]
+    nodes = [[densities[factor] for factor in function.factors] for function in products]
+    weights: dict[Term, float] = {}
+    inexact = []
+    for function, own, basis in zip(products, nodes, factor(graph, nodes), strict=True):
+        if not basis.terms:
+            inexact.append(Inexact(function, [], np.zeros((0, len(shapes)))))
+            continue
+        values = evaluate(function, [basis.samples[node] for node in own])
+        norms = np.linalg.norm(basis.values, axis=0)
+        noise = _ROUNDING * np.linalg.norm(function.coefficients, axis=0) * len(values) ** 0.5
+        if not np.isfinite(noise).all():
+            raise ModelError(f"a function of {centre.element} has coefficients that overflow")
+        fit = np.linalg.lstsq(basis.values / norms, values, rcond=None)[0]
+        fit = np.where(np.abs(fit) > noise, fit, 0) / norms[:, None]
+        if (np.linalg.norm(values - basis.values @ fit, axis=0) <= 10 * noise).all():
+            weights |= _by_output(basis.terms, fit)
+        else:
+            inexact.append(Inexact(function, basis.terms, fit))
+    if not inexact:
+        return weights
+
+    verdicts = significant(graph, centre, shapes, functions, densities, inexact)
+    for (_, terms, fit), is_significant in zip(inexact, verdicts, strict=True):
+        if not is_significant:
+            weights |= _by_output(terms, fit)
+    kept = [item.function for item, verdict in zip(inexact, verdicts, strict=True) if verdict]
+    return weights | _by_output(*monomial_terms(graph, densities, kept))
+
+
+def _radials(
+    bond: Bond,
+    element: int,
+    densities: Mapping[Factor, int],
+    two_body: Mapping[Factor, int],
+    core: int,
+) -> Radials:
+    """Densities with the same radial function, as for every l in some files, share a column."""
+    identity = np.eye(bond.basis_size)
+    mixtures = [
+        *((bond.mixing[n - 1, l], node) for (z, n, l), node in densities.items() if z == element),
+        *((identity[n - 1], node) for (z, n, _), node in two_body.items() if z == element),
+    ]
+    columns: dict[tuple[float, ...], int] = {}
+    feeds = [(columns.setdefault(tuple(row), len(columns)), node) for row, node in mixtures]
+    matrix = np.reshape(list(columns), (-1, bond.basis_size)).T
+    if bond.core:
+        feeds.append((len(columns), core))
+
+    def functions(r: Floats) -> Floats:
+        values = bond.basis(r) @ matrix
+        return np.hstack([values, bond.core(r)]) if bond.core else values
+
+    return Radials(functions, feeds, bond.cutoff, bond.kinks, *(bond.switch or ()))
