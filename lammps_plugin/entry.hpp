@@ -1,0 +1,15 @@
+// What the loader and the pair style's library say to each other, in terms that any compiler and
+// any LAMMPS share.
+#pragma once
+
+namespace deltace {
+
+inline constexpr char kRemedy[] =
+    "Build the plugin for this LAMMPS with `deltace plugin --lmp LMP --build LAMMPS_SOURCE`, or "
+    "use the LAMMPS that `pip install deltace[lammps]` brings.";
+
+}  // namespace deltace
+
+/// A new pair style, or null with `*mismatch` set to how this LAMMPS differs from its headers.
+extern "C" [[gnu::visibility("default")]] void* deltace_new_pair(void* lammps,
+                                                                 const char** mismatch);

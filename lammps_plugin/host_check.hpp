@@ -1,0 +1,18 @@
+// Whether the running LAMMPS lays out its classes as the headers of this build do. The version
+// does not tell: updates of one release differ.
+#pragma once
+
+namespace LAMMPS_NS {
+class LAMMPS;
+class NeighList;
+}  // namespace LAMMPS_NS
+
+namespace deltace {
+
+/// How the host's Pair class differs, or null if it does not.
+const char* pair_mismatch(LAMMPS_NS::LAMMPS* lammps);
+
+/// Whether a built list reads the same through its fields as through LAMMPS' C interface.
+bool list_matches(LAMMPS_NS::LAMMPS* lammps, const LAMMPS_NS::NeighList& list);
+
+}  // namespace deltace
