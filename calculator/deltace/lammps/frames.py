@@ -111,7 +111,7 @@ def _frame(table: Floats, pressure_unit: float) -> Frame:
         table, np.cumsum([1, 3, 3, 3, 1, 9, 6, 1, 6])
     )
     return Frame(
-        types=types[:, 0].astype(np.int64),
+        types=types[:, 0].astype(np.int32),
         cell=cell[0].reshape(3, 3),
         positions=x,
         velocities=v,
