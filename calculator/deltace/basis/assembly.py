@@ -9,7 +9,7 @@ import numpy as np
 from deltace import _core
 from deltace.arrays import Floats
 from deltace.basis.graph import ONE, Graph
-from deltace.basis.tables import RadialFunctions, tabulate
+from deltace.basis.tables import DEGREE, RadialFunctions, tabulate
 
 
 class Term(NamedTuple):
@@ -33,6 +33,8 @@ class Radials:
     #: For Switch.NEAREST_BOND.
     switch_start: float = 0.0
     switch_width: float = 0.0
+    #: Of the table. Functions that are polynomials of at most this degree are stored exactly.
+    degree: int = DEGREE
 
 
 def fold_two_body_terms(
@@ -69,7 +71,7 @@ def _tabulated(bond: Radials, numbers: Mapping[int, int]) -> _core.Bond:
 
     place = {column: k for k, column in enumerate(columns)}
     return _core.Bond(
-        *tabulate(used_functions, bond.cutoff, bond.kinks),
+        *tabulate(used_functions, bond.cutoff, bond.kinks, bond.degree),
         [(place[column], node) for column, node in feeds],
         bond.switch_start,
         bond.switch_width,

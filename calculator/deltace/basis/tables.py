@@ -18,12 +18,6 @@ TOLERANCE = 1e-8  # on slopes, per Å and relative to the size of each column
 _NARROWEST = 1e-6  # Å; refinement stops here at a true singularity
 _ROUNDING = 1e-12
 
-# Interpolating at both ends of an interval keeps the values continuous.
-_NODES = -np.cos(np.pi * np.arange(DEGREE + 1) / DEGREE)
-_CHECKS = -np.cos(np.pi * (np.arange(DEGREE) + 0.5) / DEGREE)
-_TO_POWERS = np.linalg.inv(np.vander(_NODES, increasing=True))
-_TO_CHECKS = np.vander(_CHECKS, DEGREE + 1, increasing=True) @ _TO_POWERS
-
 
 class Table(NamedTuple):
     knots: Floats
@@ -41,16 +35,24 @@ def _sample(functions: RadialFunctions, low: Floats, high: Floats, points: Float
     return values.reshape(*r.shape, -1)
 
 
-def tabulate(functions: RadialFunctions, cutoff: float, kinks: Iterable[float] = ()) -> Table:
+def tabulate(
+    functions: RadialFunctions, cutoff: float, kinks: Iterable[float] = (), degree: int = DEGREE
+) -> Table:
     """Approximate functions that are smooth between the kinks, from CLOSEST to the cutoff."""
     if not CLOSEST < cutoff <= _core.MAX_CUTOFF:
         raise ModelError(
             f"a cutoff must lie between {CLOSEST} and {_core.MAX_CUTOFF:g} Å, not {cutoff:g}"
         )
+    # Interpolating at both ends of an interval keeps the values continuous.
+    nodes = -np.cos(np.pi * np.arange(degree + 1) / degree)
+    between = -np.cos(np.pi * (np.arange(degree) + 0.5) / degree)
+    to_powers = np.linalg.inv(np.vander(nodes, increasing=True))
+    to_checks = np.vander(between, degree + 1, increasing=True) @ to_powers
+
     ends = np.unique([CLOSEST, cutoff, *(r for r in kinks if CLOSEST < r < cutoff)])
     # A column's size is taken where atoms usually are, and not inside a steep core.
     usual = np.linspace(0.4 * cutoff, cutoff, 9)
-    size = np.abs(_sample(functions, usual[:-1], usual[1:], _CHECKS)).max(axis=(0, 1))
+    size = np.abs(_sample(functions, usual[:-1], usual[1:], between)).max(axis=(0, 1))
     size = np.maximum(size, max(1e-3 * size.max(), 1e-30))
 
     low, high = ends[:-1], ends[1:]
@@ -62,23 +64,23 @@ def tabulate(functions: RadialFunctions, cutoff: float, kinks: Iterable[float] =
                 f"the radial functions vary too fast to tabulate in {_core.MAX_INTERVALS} intervals"
             )
         values, checks = np.split(
-            _sample(functions, low, high, np.r_[_NODES, _CHECKS]), [DEGREE + 1], axis=1
+            _sample(functions, low, high, np.r_[nodes, between]), [degree + 1], axis=1
         )
         width = (high - low)[:, None]
         magnitude = np.maximum(size, np.abs(values).max(axis=1))
         slope = np.ptp(values, axis=1) / width
         # An interpolant's slope is wrong by up to about 4 × degree / width times its values.
-        allowed = TOLERANCE * (magnitude + slope) * width / (4 * DEGREE) + _ROUNDING * magnitude
-        excess = (np.abs(_TO_CHECKS @ values - checks).max(axis=1) / allowed).max(axis=1)
+        allowed = TOLERANCE * (magnitude + slope) * width / (4 * degree) + _ROUNDING * magnitude
+        excess = (np.abs(to_checks @ values - checks).max(axis=1) / allowed).max(axis=1)
         good = (excess <= 1) | (high - low < _NARROWEST)
         # The constant is set apart, so that its rounding does not reach the higher powers.
         first = values[good, :1]
-        powers = _TO_POWERS @ (values[good] - first)
+        powers = to_powers @ (values[good] - first)
         powers[:, :1] += first
         starts.append(low[good])
-        accepted.append(powers / ((width[good] / 2) ** np.arange(DEGREE + 1))[:, :, None])
+        accepted.append(powers / ((width[good] / 2) ** np.arange(degree + 1))[:, :, None])
 
-        pieces = np.clip(np.ceil(1.05 * excess[~good] ** (1 / DEGREE)), 2, 4).astype(int)
+        pieces = np.clip(np.ceil(1.05 * excess[~good] ** (1 / degree)), 2, 4).astype(int)
         bad = zip(low[~good], high[~good], pieces, strict=True)
         cuts = [np.linspace(start, end, count + 1) for start, end, count in bad]
         low = np.array([r for cut in cuts for r in cut[:-1]])
