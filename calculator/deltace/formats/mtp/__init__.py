@@ -1,6 +1,7 @@
 """Moment tensor potentials: MLIP-2's .mtp and MLIP-3's .almtp files."""
 
 import hashlib
+import io
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -8,8 +9,7 @@ import numpy as np
 from ase.data import atomic_numbers
 
 from deltace import _core
-from deltace.arrays import Floats
-from deltace.basis.assembly import Radials, build_site
+from deltace.basis.assembly import build_site
 from deltace.errors import ModelError
 from deltace.files import PathLike
 from deltace.formats.mtp.lowering import lower
@@ -43,35 +43,29 @@ def _check_elements(elements: Sequence[str], species: Sequence[int]) -> None:
 def _sites(potential: Potential, elements: Sequence[str]) -> list[_core.Site]:
     graph, densities, weights = lower(potential.program, potential.weights)
     feeds = [(mu, node) for (mu, _), node in densities.items()]
-    basis = potential.basis
-
-    def bond(coefficients: Floats) -> Radials:
-        return Radials(lambda r: basis(r) @ coefficients.T, feeds, basis.max_dist, basis.kinks)
-
-    return [
-        build_site(element, graph, weights, [bond(pair) for pair in pairs], offset=offset)
-        for element, pairs, offset in zip(
-            elements, potential.radial_coefficients, potential.offsets, strict=True
-        )
-    ]
+    sites = []
+    for k, element in enumerate(elements):
+        bonds = [potential.basis.combined(pair, feeds) for pair in potential.radial_coefficients[k]]
+        sites.append(build_site(element, graph, weights, bonds, offset=potential.offsets[k]))
+    return sites
 
 
 def read_mtp(path: PathLike, elements: Sequence[str] | None) -> Model:
     """`elements` are the chemical symbols of the file's species, by increasing number."""
     with Path(path).open("rb") as stream:
-        text, active_set, _ = stream.read(MAX_TEXT_BYTES + 1).partition(_ACTIVE_SET)
+        text = stream.read(MAX_TEXT_BYTES + 1).partition(_ACTIVE_SET)[0]
         if len(text) > MAX_TEXT_BYTES:
-            raise ModelError(f"{path}: an MTP may have at most {MAX_TEXT_BYTES >> 20} MB of text")
+            raise ModelError(f"{path}: an MTP may have at most {MAX_TEXT_BYTES >> 20} MiB of text")
         stream.seek(0)
         digest = hashlib.file_digest(stream, "sha256").hexdigest()
     try:
         # An overflow leaves a number that is not finite, which the core refuses.
         with np.errstate(all="ignore"):
-            potential = parse(text.decode("utf-8-sig", errors="replace"))
+            potential = parse(io.TextIOWrapper(io.BytesIO(text), "utf-8-sig", "replace").read())
             _check_elements(elements := elements or (), potential.species)
             sites = _sites(potential, elements)
         source = {
-            "format": "MLIP-3" if active_set else "MLIP",
+            "format": "MTP",
             "file": Path(path).name,
             "sha256": digest,
             "functions": len(potential.weights),

@@ -59,7 +59,7 @@ class Potential:
 
 
 def _fields_by_name(text: str) -> dict[str, Field]:
-    if not re.match(r"\s*+MTP[ \t\r]*+\n\s*+[a-z]", text, re.IGNORECASE):
+    if not re.match(r"\s*+MTP[ \t]*+\n\s*+[a-z]", text, re.IGNORECASE):
         raise ModelError("not an MLIP potential: it must start with a line 'MTP' and then fields")
     fields: dict[str, Field] = {}
     for field in split_fields(text):

@@ -1,6 +1,6 @@
 """The radial bases of MLIP."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -9,6 +9,10 @@ from numpy.polynomial.chebyshev import chebvander
 from scipy.special import eval_jacobi
 
 from deltace.arrays import Floats
+from deltace.basis.assembly import Radials
+
+_PIECES = 8
+_HIGHEST_DEGREE = 13
 
 
 @dataclass(frozen=True)
@@ -18,18 +22,27 @@ class RadialBasis:
     max_dist: float
     size: int
 
-    @property
-    def kinks(self) -> tuple[float, ...]:
-        return (self.min_dist,) if KINDS[self.name].is_flat_inside else ()
+    def combined(self, coefficients: Floats, feeds: Sequence[tuple[int, int]]) -> Radials:
+        """One column for each row of coefficients.
+
+        Large weights cancel in a trained MTP, which would magnify the error of a usual table. Most
+        bases are polynomials, so the table takes their degree, and is exact as well as short.
+        """
+        kind = KINDS[self.name]
+
+        def functions(r: Floats) -> Floats:
+            r = np.maximum(r, self.min_dist) if kind.is_flat_inside else r
+            return kind.functions(self, r) @ coefficients.T
+
+        # Pieces keep the rounding of the steep core away from the usual distances.
+        knots = [*np.linspace(0, self.min_dist, _PIECES + 1)]
+        knots += [*np.linspace(self.min_dist, self.max_dist, _PIECES + 1)]
+        degree = min(max(self.size - 1 + kind.envelope_degree, 1), _HIGHEST_DEGREE)
+        return Radials(functions, feeds, self.max_dist, knots, degree=degree)
 
     def reduced(self, r: Floats) -> Floats:
         """-1 at min_dist and 1 at max_dist."""
         return (2 * r - self.min_dist - self.max_dist) / (self.max_dist - self.min_dist)
-
-    def __call__(self, r: Floats) -> Floats:
-        """Values by [distance, function]."""
-        kind = KINDS[self.name]
-        return kind.functions(self, np.maximum(r, self.min_dist) if kind.is_flat_inside else r)
 
 
 def _chebyshev(basis: RadialBasis, r: Floats) -> Floats:
@@ -54,16 +67,18 @@ def _powers(basis: RadialBasis, r: Floats) -> Floats:
 
 class Kind(NamedTuple):
     functions: Callable[[RadialBasis, Floats], Floats]
+    #: What a table needs beyond the degree of the last polynomial.
+    envelope_degree: int = 0
     #: Whether the functions keep their values at min_dist for all shorter distances.
     is_flat_inside: bool = False
     max_size: int = 64
 
 
 KINDS = {
-    "RBChebyshev": Kind(_damped_chebyshev),
-    "RBChebyshev_repuls": Kind(_damped_chebyshev, is_flat_inside=True),
+    "RBChebyshev": Kind(_damped_chebyshev, envelope_degree=2),
+    "RBChebyshev_repuls": Kind(_damped_chebyshev, envelope_degree=2, is_flat_inside=True),
     "BChebyshev": Kind(_chebyshev),
     "BChebyshev_repuls": Kind(_chebyshev, is_flat_inside=True),
-    "RBShapeev": Kind(_shapeev, max_size=12),
+    "RBShapeev": Kind(_shapeev, envelope_degree=_HIGHEST_DEGREE, max_size=12),
     "RBTaylor": Kind(_powers),
 }
