@@ -7,6 +7,7 @@ import numpy as np
 from ase import Atoms
 from ase.calculators import calculator as ase_calculator
 
+from deltace.arrays import cell_volume
 from deltace.errors import DeltaceError
 from deltace.files import PathLike
 from deltace.loading import load
@@ -25,11 +26,6 @@ def _state_of(atoms: Atoms) -> tuple[bytes, ...]:
         atoms.cell.array.tobytes(),
         atoms.pbc.tobytes(),
     )
-
-
-def _volume(atoms: Atoms) -> float:
-    (a, b, c), (d, e, f), (g, h, i) = atoms.cell.array.tolist()
-    return float(abs(a * (e * i - f * h) - b * (d * i - f * g) + c * (d * h - e * g)))
 
 
 class Calculator(ase_calculator.Calculator):
@@ -111,7 +107,7 @@ class Calculator(ase_calculator.Calculator):
         if atoms is None and (atoms := self.atoms) is None:
             raise DeltaceError("the calculator has no atoms")
         wanted = properties or ()
-        volume = _volume(atoms)
+        volume = cell_volume(atoms.cell.array)
         if not volume > 0 and ("stress" in wanted or "stresses" in wanted):
             raise ase_calculator.PropertyNotImplementedError(
                 "stress needs a cell with three independent vectors"

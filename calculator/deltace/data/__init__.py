@@ -2,6 +2,6 @@
 
 from deltace.data.frame import Frame
 from deltace.data.options import DataOptions
-from deltace.data.reading import Source, read_frames
+from deltace.data.reading import Source, describe_frames, read_frames
 
-__all__ = ["DataOptions", "Frame", "Source", "read_frames"]
+__all__ = ["DataOptions", "Frame", "Source", "describe_frames", "read_frames"]

@@ -1,13 +1,31 @@
 """One structure with its labels."""
 
+from collections.abc import Callable, Hashable, Iterable
 from dataclasses import dataclass
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
-from deltace.arrays import Floats
+from deltace.arrays import Floats, cell_volume
+from deltace.data.options import VOIGT_SHEARS
 
 DEFAULT_GROUP = "default"
+LOOSE_SOURCE = "structures"  #: The source of frames that came as ase.Atoms.
+LABELS = ("energy", "forces", "stress")
+Key = TypeVar("Key", bound=Hashable)
+
+
+class Conventions(NamedTuple):
+    """How a frame was read: the keys, and the signed factors from the file's numbers to ours."""
+
+    keys: tuple[str | None, ...] = (None, None, None)  #: For each of LABELS.
+    length: float = 1.0
+    energy: float = 1.0
+    force: float = 1.0
+    stress: float = 1.0
+    per_volume: bool = False  #: Whether the stress was also divided by the volume.
+    shear_order: str = VOIGT_SHEARS
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -23,8 +41,9 @@ class Frame:
     #: xx yy zz yz xz xy, negative under compression. Only where the cell has a volume.
     stress: Floats | None = None
     group: str = DEFAULT_GROUP  #: The `config_type`.
-    source: str = "structures"  #: The file's name as given.
+    source: str = LOOSE_SOURCE  #: The file's name as given.
     index: int = 0  #: The place in the source, from 0 as in ASE.
+    conventions: Conventions = Conventions()  # noqa: RUF009
 
     def __len__(self) -> int:
         return len(self.numbers)
@@ -36,9 +55,17 @@ class Frame:
 
     @property
     def volume(self) -> float:
-        return float(abs(np.linalg.det(self.cell)))
+        return cell_volume(self.cell)
 
     @property
     def structure(self) -> tuple[NDArray[np.int64], Floats, Floats, NDArray[np.bool_]]:
         """The arguments of an evaluator's `compute` and `design`."""
         return self.numbers, self.positions, self.cell, self.pbc
+
+
+def grouped(frames: Iterable[Frame], key: Callable[[Frame], Key]) -> dict[Key, list[Frame]]:
+    """In the order of first appearance."""
+    groups: dict[Key, list[Frame]] = {}
+    for frame in frames:
+        groups.setdefault(key(frame), []).append(frame)
+    return groups

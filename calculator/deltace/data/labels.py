@@ -9,8 +9,8 @@ import numpy as np
 from ase.data import chemical_symbols
 from ase.stress import full_3x3_to_voigt_6_stress
 
-from deltace.arrays import Floats
-from deltace.data.frame import DEFAULT_GROUP, Frame
+from deltace.arrays import Floats, cell_volume
+from deltace.data.frame import DEFAULT_GROUP, LABELS, Conventions, Frame
 from deltace.data.options import (
     ENERGY_UNITS,
     FORCE_UNITS,
@@ -23,15 +23,13 @@ from deltace.data.options import (
 )
 from deltace.errors import DataError
 
-LABELS = ("energy", "forces", "stress")
-
 _KINDS = {"energy": "energy", "force": "forces", "forces": "forces", "stress": "stress"}
 _KINDS |= {"virial": "virial", "virials": "virial"}
 # Words that mark a key as a model's prediction, or as some other quantity.
 _NOT_A_LABEL = re.compile(
     "gap|ace|pace|mace|mtp|nep|snap|nequip|allegro|deltace|ml|mlip|model|pred.*"
     "|free|fermi|kinetic|cut|cutoff|smearing|local|atom|atomic|site|formation|hull|zero"
-    "|tol.*|weight.*|sigma|err.*|std|var|variance|max|rms|rmse|norm|calculate|has|units?"
+    "|tol.*|weight.*|sigma|err.*|std|var|variance|max|rms|rmse|norm|calculate|has|mask|units?"
 )
 
 
@@ -54,20 +52,70 @@ def _kind_of(key: str) -> str | None:
     return _KINDS.get(words[-1]) or _KINDS.get(words[0])
 
 
+def _is_remark(value: Any) -> bool:
+    """A flag or a word, as in write_forces=T, and no attempt at a number."""
+    return not re.match(r"\W*\d", value) if isinstance(value, str) else isinstance(value, bool)
+
+
 def _quoted(keys: Iterable[str], joint: str = "and") -> str:
     return f" {joint} ".join(f'"{key}"' for key in keys)
 
 
 def _numbers(value: Any, name: str) -> Floats:
     try:
-        if np.asarray(value).dtype == bool:
-            raise TypeError
-        array = np.array(value, dtype=float)
+        array = np.asarray(value, dtype=float)
     except (TypeError, ValueError, OverflowError):
-        raise DataError(f"{name} is not numeric: {value!r:.60}") from None
+        array = None
+    if array is None or isinstance(value, bool):
+        raise DataError(f"{name} is not numeric: {value!r:.60}")
     if not np.isfinite(array).all():
         raise DataError(f"{name} holds {array[~np.isfinite(array)].flat[0]}")
     return array
+
+
+@lru_cache(maxsize=256)
+def _candidates(keys: tuple[str, ...], label: str) -> dict[str, str]:
+    """The keys that may hold a label, with the kind of each."""
+    kinds = {key: kind for key in keys if (kind := _kind_of(key))}
+    found = {key: kind for key, kind in kinds.items() if kind.replace("virial", "stress") == label}
+    if label == "energy" and not found and "free_energy" in keys:
+        return {"free_energy": "energy"}
+    return found
+
+
+def _families(keys: Iterable[str]) -> set[str]:
+    """The same for keys that differ only in case, in number, or as a stress and its virial."""
+    return {re.sub("virials?", "stress", key.lower()).rstrip("s") for key in keys}
+
+
+def _conventions(options: DataOptions, virial: bool) -> Conventions:
+    length = LENGTH_UNITS[options.length_unit or "angstrom"]
+    energy = ENERGY_UNITS[options.energy_unit or "eV"]
+    force = FORCE_UNITS[options.force_unit] if options.force_unit else energy / length
+    if options.stress_unit:
+        stress, per_volume = STRESS_UNITS[options.stress_unit], options.stress_unit == "eV"
+    else:
+        stress, per_volume = (energy if virial else energy / length**3), virial
+    compression = options.stress_sign == "compression" if options.stress_sign else virial
+    return Conventions(
+        length=length,
+        energy=energy,
+        force=-force if options.force_sign == "gradient" else force,
+        stress=-stress if compression else stress,
+        per_volume=per_volume,
+        shear_order=options.shear_order or VOIGT_SHEARS,
+    )
+
+
+def shear_places(order: str) -> list[int]:
+    """Where the Voigt components are in six numbers whose shears have this order."""
+    return [0, 1, 2, *(3 + order.split(",").index(name) for name in VOIGT_SHEARS.split(","))]
+
+
+class _Label(NamedTuple):
+    key: str | None = None
+    kind: str = ""
+    value: Floats | None = None
 
 
 class Labeller:
@@ -75,14 +123,16 @@ class Labeller:
 
     def __init__(self, source: str, options: DataOptions) -> None:
         self._source, self._options = source, options
-        self._length = LENGTH_UNITS[options.length_unit or "angstrom"]
-        self._energy = ENERGY_UNITS[options.energy_unit or "eV"]
+        self._plain, self._virial = _conventions(options, False), _conventions(options, True)
         #: The keys that the user named, with the kind of each; None where we are to look.
         self._named = {label: self._named_keys(label) for label in LABELS}
-        #: The keys that gave each label, and other candidates that were seen.
-        self.used: dict[str, dict[str, None]] = {label: {} for label in LABELS}
-        self._passed_over: dict[str, dict[str, None]] = {label: {} for label in LABELS}
-        self._all_keys: dict[str, None] = {}
+        #: Ordered sets: the keys that gave each label, its candidates, and all keys.
+        self._used: dict[str, dict[str, Any]] = {label: {} for label in LABELS}
+        self._candidates: dict[str, dict[str, Any]] = {label: {} for label in LABELS}
+        self._keys: dict[str, None] = {}
+        self._shared: dict[
+            Any, Any
+        ] = {}  # so that frames hold one copy of what they have in common
 
     def _named_keys(self, label: str) -> dict[str, str] | None:
         kinds = ("stress", "virial") if label == "stress" else (label,)
@@ -98,120 +148,107 @@ class Labeller:
     def frame(self, record: Record, index: int) -> Frame:
         """Raises DataError, without the origin."""
         numbers = np.array(record.numbers, np.int64)
-        positions = _numbers(record.positions, "a position") * self._length
-        cell = _numbers(record.cell, "the cell") * self._length
+        positions = _numbers(record.positions, "a position") * self._plain.length
+        cell = _numbers(record.cell, "the cell") * self._plain.length
         pbc = np.array(record.pbc, bool)
         if not len(numbers):
-            raise DataError("no atoms")
-        if numbers.min() < 1 or numbers.max() >= len(chemical_symbols):
-            atom = np.argmax((numbers < 1) | (numbers >= len(chemical_symbols)))
-            raise DataError(f"atom {atom} is not a chemical element")
-        volume = float(abs(np.linalg.det(cell)))
-        if not volume > 1e-9 and pbc.any() and np.linalg.matrix_rank(cell[pbc]) < pbc.sum():
+            raise DataError("it has no atoms")
+        if (unknown := (numbers < 1) | (numbers >= len(chemical_symbols))).any():
+            raise DataError(f"atom {unknown.argmax()} is not a chemical element")
+        volume = cell_volume(cell)
+        if not volume and pbc.any() and np.linalg.matrix_rank(cell[pbc]) < pbc.sum():
             raise DataError("it is periodic, but its cell vectors are missing or not independent")
 
-        self._all_keys.update(dict.fromkeys(record.values))
+        self._keys.update(dict.fromkeys(record.values))
         energy, forces = (self._label(label, record, volume) for label in ("energy", "forces"))
-        stress = self._label("stress", record, volume) if volume > 1e-9 else None
-        for array in (numbers, positions, cell, pbc, forces, stress):
+        stress = self._label("stress", record, volume) if volume else _Label()
+        for array in (numbers, positions, cell, pbc, forces.value, stress.value):
             if array is not None:
                 array.flags.writeable = False
+        conventions = self._virial if stress.kind == "virial" else self._plain
+        conventions = conventions._replace(keys=(energy.key, forces.key, stress.key))
+        group = self._group(record.values)
         return Frame(
             numbers,
             positions,
             cell,
             pbc,
-            None if energy is None else energy.item(),
-            forces,
-            stress,
-            self._group(record.values),
+            None if energy.value is None else energy.value.item(),
+            forces.value,
+            stress.value,
+            self._shared.setdefault(group, group),
             self._source,
             index,
+            self._shared.setdefault(conventions, conventions),
         )
 
     def _group(self, values: Mapping[str, Any]) -> str:
         wanted = (self._options.group_key or "config_type").lower()
         return next((str(values[key]) for key in values if key.lower() == wanted), DEFAULT_GROUP)
 
-    def _label(self, label: str, record: Record, volume: float) -> Floats | None:
+    def _label(self, label: str, record: Record, volume: float) -> _Label:
         values = record.values
         found = {
             key: kind
-            for key, value in values.items()
-            if (kind := _kind_of(key))
-            and kind.replace("virial", "stress") == label
+            for key, kind in _candidates(tuple(values), label).items()
             # Text under a key such as energy_method is a remark; under "energy" it is a fault.
-            and (key.lower().endswith(tuple(_KINDS)) or not isinstance(value, str | bool))
+            if key.lower() in _KINDS or not _is_remark(values[key])
         }
-        if label == "energy" and not found and "free_energy" in values:
-            found = {"free_energy": "energy"}
-        named = self._named[label]
-        if named is not None:
-            self._passed_over[label].update(dict.fromkeys(found))
+        self._candidates[label].update(found)
+        if (named := self._named[label]) is not None:
             found = next(({key: kind} for key, kind in named.items() if key in values), {})
         if not found:
-            return None
+            return _Label()
 
         first, *others = (self._convert(key, kind, record, volume) for key, kind in found.items())
         # A stress and its virial, each rounded in the file, are one label.
-        tolerance = 1e-4 * np.abs(first).max() + 1e-7 if others and label != "energy" else 1e-6
+        tolerance = 1e-4 * np.abs(first).max() + 1e-7 if others and label == "stress" else 1e-6
         if any(np.abs(other - first).max() > tolerance for other in others):
             choices = " or ".join(f"{flag(kind + '_key')} {key}" for key, kind in found.items())
             raise DataError(f"{_quoted(found)} could each be the {label}. Choose with {choices}")
-        if named is None:
-            self._require_same_keys(label, list(found))
-        self.used[label].update(dict.fromkeys(found))
-        return first
+        used = self._used[label]
+        if named is None and used and not used.keys() & found.keys():
+            self._require_related(label, list(found))
+        used.update(found)
+        return _Label(*next(iter(found.items())), first)
 
-    def _require_same_keys(self, label: str, keys: list[str]) -> None:
-        def families(names: Iterable[str]) -> set[str]:
-            return {re.sub("virials?", "stress", name.lower()).rstrip("s") for name in names}
-
-        if (earlier := self.used[label]) and not families(earlier) & families(keys):
+    def _require_related(self, label: str, keys: list[str]) -> None:
+        earlier, option = self._used[label], flag(f"{label}_key")
+        if not _families(earlier) & _families(keys):
             raise DataError(
                 f"earlier frames have the {label} as {_quoted(earlier)}; this one has "
-                f"{_quoted(keys)}. Choose one with {flag(label + '_key')}, or take both with "
-                f"{flag(label + '_key')} {next(iter(earlier))},{keys[0]}"
+                f"{_quoted(keys)}. Choose one with {option}, or take both with "
+                f"{option} {next(iter(earlier))},{keys[0]}"
             )
 
     def _convert(self, key: str, kind: str, record: Record, volume: float) -> Floats:
-        options = self._options
+        conventions = self._virial if kind == "virial" else self._plain
         array = _numbers(record.values[key], f'"{key}"')
         if kind == "energy":
             if array.size != 1:
                 raise DataError(f'"{key}" has {array.size} numbers, where an energy is one')
-            return array.reshape(1) * self._energy
+            return array.reshape(1) * conventions.energy
         if kind == "forces":
             if array.shape != (len(record.numbers), 3):
                 raise DataError(f'"{key}" has shape {array.shape}, not three numbers for each atom')
-            unit = FORCE_UNITS.get(options.force_unit or "", self._energy / self._length)
-            return array * (-unit if options.force_sign == "gradient" else unit)
-
+            return array * conventions.force
         if array.size == 9:
             array = full_3x3_to_voigt_6_stress(array.reshape(3, 3))
-        if array.shape != (6,):
+        if array.size != 6:
             raise DataError(f'"{key}" has {array.size} numbers, where a {kind} has 6 or 9')
-        held = (options.shear_order or VOIGT_SHEARS).split(",")
-        array = array[[0, 1, 2, *(3 + held.index(name) for name in VOIGT_SHEARS.split(","))]]
-        if options.stress_unit:
-            unit = STRESS_UNITS.get(options.stress_unit, 1 / volume)
-        else:
-            unit = self._energy / (volume if kind == "virial" else self._length**3)
-        positive = options.stress_sign or ("compression" if kind == "virial" else "tension")
-        return array * (-unit if positive == "compression" else unit)
+        factor = conventions.stress / (volume if conventions.per_volume else 1.0)
+        return array.ravel()[shear_places(conventions.shear_order)] * factor
 
     def finish(self) -> None:
-        """Raises DataError if a key that the user named is missing where it matters."""
+        """Raises DataError if a key that the user named is missing, or there is no label at all."""
+        keys = ", ".join(f'"{key}"' for key in list(self._keys)[:30]) or "no keys"
         for label in LABELS:
-            named, others = self._named[label], self._passed_over[label]
-            if named and others and not self.used[label]:
-                raise DataError(
-                    f"no frame has the key {_quoted(named, 'or')}; "
-                    f"the {label} may be under {_quoted(others, 'or')}"
-                )
-        if not any(self.used.values()):
-            keys = _quoted(list(self._all_keys)[:30], ",").replace(" ,", ",")
+            named, others = self._named[label], self._candidates[label]
+            # Files that lack forces or stresses altogether may be read along with those that don't.
+            if named and not named.keys() & self._keys.keys() and (others or label == "energy"):
+                raise DataError(f"no frame has the key {_quoted(named, 'or')}; it has {keys}")
+        if not any(self._used.values()):
             raise DataError(
-                "found no energies, forces or stresses"
-                + (f". Name them with --energy-key or --forces-key; it has {keys}" if keys else "")
+                f"found no energies, forces or stresses; it has {keys}. "
+                "Name the labels with --energy-key, --forces-key or --stress-key"
             )

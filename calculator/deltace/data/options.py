@@ -4,7 +4,7 @@ import argparse
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, fields, replace
 from difflib import get_close_matches
-from pathlib import PurePath
+from pathlib import Path
 from typing import Any, Self
 
 from ase import units
@@ -35,6 +35,7 @@ STRESS_UNITS = {
     "Pa": units.Pascal,
     "hartree/bohr^3": units.Hartree / units.Bohr**3,
     "rydberg/bohr^3": units.Rydberg / units.Bohr**3,
+    "eV": 1.0,  # stress × volume
 }
 VOIGT_SHEARS = "yz,xz,xy"
 SHEAR_ORDERS = (VOIGT_SHEARS, "xy,yz,xz", "xy,xz,yz", "yz,xy,xz", "xz,yz,xy", "xz,xy,yz")
@@ -44,7 +45,7 @@ _CHOICES = {
     "energy_unit": tuple(ENERGY_UNITS),
     "length_unit": tuple(LENGTH_UNITS),
     "force_unit": tuple(FORCE_UNITS),
-    "stress_unit": (*STRESS_UNITS, "eV"),
+    "stress_unit": tuple(STRESS_UNITS),
     "force_sign": ("force", "gradient"),
     "stress_sign": ("tension", "compression"),
     "shear_order": SHEAR_ORDERS,
@@ -70,7 +71,7 @@ class DataOptions:
     energy_unit: str | None = _option(", ".join(ENERGY_UNITS))
     length_unit: str | None = _option(", ".join(LENGTH_UNITS))
     force_unit: str | None = _option("such as hartree/bohr (default: energy unit / length unit)")
-    stress_unit: str | None = _option(f"{', '.join(STRESS_UNITS)}, or eV for stress × volume")
+    stress_unit: str | None = _option(f"{', '.join(STRESS_UNITS)} (which is stress × volume)")
     force_sign: str | None = _option("force, or gradient if the file holds dE/dx")
     stress_sign: str | None = _option("what is positive in the file: tension or compression")
     shear_order: str | None = _option(f"what the file holds in the places of {VOIGT_SHEARS}")
@@ -130,13 +131,14 @@ class DataOptions:
         given = {name: getattr(arguments, name, None) for name in (*_TEXT_OPTIONS, "elements")}
         return replace(self, **{name: value for name, value in given.items() if value is not None})
 
+    def patterns_for(self, name: str) -> list[str]:
+        """The patterns in `files` that match the end of this path."""
+        return [pattern for pattern in self.files if Path(name).absolute().match(pattern)]
+
     def for_file(self, name: str) -> Self:
-        """With the tables in `files` applied whose pattern matches the end of the path."""
-        options = self
-        for pattern, table in self.files.items():
-            if PurePath(name).match(pattern):
-                options = replace(options, **table)
-        return options
+        """With the tables applied that `files` has for this path, in their order."""
+        tables = (self.files[pattern] for pattern in self.patterns_for(name))
+        return replace(self, **{key: value for table in tables for key, value in table.items()})
 
 
 _TEXT_OPTIONS = {f.name: f.metadata["help"] for f in fields(DataOptions) if f.metadata}

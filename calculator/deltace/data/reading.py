@@ -1,19 +1,25 @@
 """From files and ase.Atoms to frames."""
 
 import os
-from collections.abc import Iterable, Mapping
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from typing import Any
 
 from ase import Atoms
-from ase.io import iread
 
-from deltace.data.frame import Frame
-from deltace.data.labels import Labeller, Record
+from deltace.data.ase_formats import record_of
+from deltace.data.formats import open_records
+from deltace.data.frame import LABELS, LOOSE_SOURCE, Frame, grouped
+from deltace.data.labels import Labeller
 from deltace.data.options import DataOptions
 from deltace.errors import DataError
 from deltace.files import PathLike
+from deltace.text import printable
 
 Source = PathLike | Atoms | Frame
+
+_MOST_FILES_LISTED = 8
 
 
 def read_frames(
@@ -22,24 +28,71 @@ def read_frames(
     """The frames of all sources, in order. Frames pass through unchanged. Raises DataError."""
     if not isinstance(options, DataOptions):
         options = DataOptions.from_mapping(options or {})
-    if isinstance(sources, str | os.PathLike | Atoms | Frame):
+    if isinstance(sources, str | os.PathLike | Atoms | Frame) or not isinstance(sources, Iterable):
         sources = [sources]
     frames: list[Frame] = []
-    loose = Labeller("structures", options)
+    loose = None
     for place, source in enumerate(sources):
         if isinstance(source, Frame):
             frames.append(source)
         elif isinstance(source, Atoms):
-            frames.append(loose.frame(_record(source), place))
+            loose = loose or Labeller(LOOSE_SOURCE, options)
+            with _blaming(lambda: f"{LOOSE_SOURCE}, frame {place}"):  # noqa: B023
+                frames.append(loose.frame(record_of(source), place))
+        elif isinstance(source, str | os.PathLike):
+            frames += _read_file(os.fspath(source), options)
         else:
-            labeller = Labeller(os.fspath(source), options)
-            images = iread(os.fspath(source), do_not_split_by_at_sign=True)
-            frames += [labeller.frame(_record(atoms), k) for k, atoms in enumerate(images)]
+            raise DataError(f"data must be paths or ase.Atoms, not {type(source).__name__}")
+    if loose:
+        with _blaming(lambda: LOOSE_SOURCE):
+            loose.finish()
     if not frames:
         raise DataError("there are no frames")
     return frames
 
 
-def _record(atoms: Atoms) -> Record:
-    values = {**atoms.info, **atoms.arrays, **(atoms.calc.results if atoms.calc else {})}
-    return Record(atoms.numbers, atoms.positions, atoms.cell.array, atoms.pbc, values)
+@contextmanager
+def _blaming(origin: Callable[[], str]) -> Iterator[None]:
+    """Puts the origin before any error. ASE's readers meet a damaged file with all kinds."""
+    try:
+        yield
+    except DataError as error:
+        raise DataError(printable(f"{origin()}: {error}")) from None
+    except Exception as error:
+        cause = f"{type(error).__name__}: {error!s:.200}"
+        raise DataError(printable(f"{origin()}: cannot be read ({cause})")) from error
+
+
+def _read_file(name: str, options: DataOptions) -> list[Frame]:
+    frames: list[Frame] = []
+    with _blaming(lambda: name):
+        records, options = open_records(name, options)
+    labeller = Labeller(name, options)
+    with _blaming(lambda: f"{name}, frame {len(frames)}"):
+        for record in records:
+            frames.append(labeller.frame(record, len(frames)))
+    with _blaming(lambda: name):
+        if not frames:
+            raise DataError("it holds no frames")
+        labeller.finish()
+    return frames
+
+
+def describe_frames(frames: Sequence[Frame]) -> str:
+    """A line for each source, with the keys that its labels came from."""
+    sources = grouped(frames, lambda frame: frame.source)
+    if len(sources) > _MOST_FILES_LISTED:
+        sources = {f"{len(sources)} files": list(frames)}
+    lines = []
+    for source, part in sources.items():
+        words = [f"{len(part)} frame{'s' * (len(part) > 1)}, {sum(map(len, part))} atoms"]
+        for place, label in enumerate(LABELS):
+            keys = Counter(f.conventions.keys[place] for f in part if getattr(f, label) is not None)
+            named = ", ".join(f'"{key}"' for key in keys if key)
+            words.append(label + (f" from {named}" if {*keys} - {label, None} else ""))
+            if not keys:
+                words[-1] = f"no {label}"
+            elif keys.total() < len(part):
+                words[-1] += f" in {keys.total()}"
+        lines.append(printable(f"{source}: {'; '.join(words)}"))
+    return "\n".join(lines)
