@@ -28,7 +28,8 @@ def read_pace(path: PathLike) -> Model:
         # Numbers that overflow are refused where they end up: in a table or among the weights.
         with np.errstate(all="ignore"):
             kind, centres = _parse(data.decode("utf-8-sig", errors="replace"))
-            sites = [lower(centre) for centre in centres]
+            elements = [centre.element for centre in centres]
+            sites = [lower(centre, elements) for centre in centres]
         source = {
             "format": kind,
             "file": Path(path).name,

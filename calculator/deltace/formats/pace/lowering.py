@@ -1,31 +1,39 @@
 """From PACE's sums of monomials to a site of the core, with its products factored."""
 
-from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from functools import cache, partial
+from itertools import compress
 
 import numpy as np
 
 from deltace import _core
 from deltace.arrays import Floats
 from deltace.basis.assembly import Radials, Term, build_site, fold_two_body_terms
-from deltace.basis.factoring import factor
+from deltace.basis.factoring import Factoring, factor
 from deltace.basis.graph import ONE, Graph
 from deltace.errors import ModelError
-from deltace.formats.pace.leftovers import Inexact, monomial_terms, significant
-from deltace.formats.pace.monomials import evaluate
+from deltace.formats.pace.leftovers import Leftovers
+from deltace.formats.pace.monomials import evaluate, real_tensor
 from deltace.formats.pace.potential import Bond, Centre, Embedding, Factor, Function
+from deltace.formats.pace.probes import Fit, negligible
 
-_ROUNDING = 1e-13  # of double precision sums, relative to a function's size
+# Relative to a function's coefficients: the noise of double precision sums, the misfit that still
+# counts as exact, and the most that rounding in a file can explain.
+_NOISE, _EXACT, _ROUNDED = 1e-13, 1e-12, 1e-4
+_MAX_FACTORED_RANK = 12
 
 
-def lower(centre: Centre) -> _core.Site:
+def lower(centre: Centre, elements: Sequence[str]) -> _core.Site:
+    """`elements` are those of the centre's bonds."""
     graph = Graph()
     shapes, to_outputs = _outputs(centre.embedding)
     functions = _merged(centre, to_outputs)
     products = [function for function in functions if len(function.factors) > 1]
     factors = sorted({factor for function in products for factor in function.factors})
     densities = {factor: graph.density(factor.l, factor) for factor in factors}
-    weights = _product_terms(graph, centre, shapes, functions, densities)
+    choose = partial(negligible, graph, centre, elements, shapes, functions, densities)
+    weights = _product_terms(graph, products, densities, choose)
 
     # Two-body terms each get a density here, and are then summed into one column for each output.
     two_body = {}
@@ -94,42 +102,62 @@ def _by_output(pairs: Iterable[tuple[int, int]], weights: Floats) -> dict[Term, 
     }
 
 
+@cache
+def _is_feasible(powers: tuple[tuple[int, int], ...]) -> bool:
+    """Whether `factor` takes a product with these l and powers of distinct densities."""
+    graph = Graph()
+    product = [graph.density(l, k) for k, (l, power) in enumerate(powers) for _ in range(power)]
+    try:
+        return len(product) <= _MAX_FACTORED_RANK and bool(factor(graph, [product]))
+    except ModelError:
+        return False
+
+
+def _bases(graph: Graph, products: Sequence[Sequence[int]]) -> list[Factoring | None]:
+    """The invariants of each product, or None where there are too many to list."""
+
+    feasible = [
+        _is_feasible(tuple(sorted((graph.nodes[n].l, count) for n, count in Counter(p).items())))
+        for p in products
+    ]
+    bases = iter(factor(graph, compress(products, feasible)))
+    return [next(bases) if is_listed else None for is_listed in feasible]
+
+
+def _fit(function: Function, nodes: Sequence[int], basis: Factoring | None) -> tuple[Fit, float]:
+    """The nearest invariant, and its distance from the function relative to the coefficients."""
+    size = np.linalg.norm(function.coefficients, axis=0)
+    if not np.isfinite(size).all():
+        raise ModelError("a function's coefficients are too large")
+    if basis is None or not basis.terms:
+        return Fit(function, [], np.zeros((0, len(size)))), np.inf
+    values = evaluate(function, [basis.samples[node] for node in nodes])
+    norms = np.linalg.norm(basis.values, axis=0)
+    scale = np.maximum(size, np.finfo(float).tiny) * len(values) ** 0.5
+    weights = np.linalg.lstsq(basis.values / norms, values, rcond=None)[0]
+    weights = np.where(np.abs(weights) > _NOISE * scale, weights, 0) / norms[:, None]
+    misfit = np.linalg.norm(values - basis.values @ weights, axis=0)
+    return Fit(function, basis.terms, weights), float((misfit / scale).max())
+
+
 def _product_terms(
     graph: Graph,
-    centre: Centre,
-    shapes: Sequence[_core.EmbeddingFunction],
     functions: Sequence[Function],
     densities: Mapping[Factor, int],
+    choose_negligible: Callable[[Sequence[Fit]], set[tuple[Factor, ...]]],
 ) -> dict[Term, float]:
-    """Each function is fitted by the invariants of its product, which are exact for most."""
-    products = [function for function in functions if len(function.factors) > 1]
-    nodes = [[densities[factor] for factor in function.factors] for function in products]
+    """Invariants where they are exact or close enough, and leftovers elsewhere."""
+    products = [[densities[factor] for factor in function.factors] for function in functions]
+    fits = list(map(_fit, functions, products, _bases(graph, products)))
+    rounded = [fit for fit, misfit in fits if _EXACT < misfit < _ROUNDED]
+    close_enough = choose_negligible(rounded) if rounded else set()
     weights: dict[Term, float] = {}
-    inexact = []
-    for function, own, basis in zip(products, nodes, factor(graph, nodes), strict=True):
-        if not basis.terms:
-            inexact.append(Inexact(function, [], np.zeros((0, len(shapes)))))
-            continue
-        values = evaluate(function, [basis.samples[node] for node in own])
-        norms = np.linalg.norm(basis.values, axis=0)
-        noise = _ROUNDING * np.linalg.norm(function.coefficients, axis=0) * len(values) ** 0.5
-        if not np.isfinite(noise).all():
-            raise ModelError(f"a function of {centre.element} has coefficients that overflow")
-        fit = np.linalg.lstsq(basis.values / norms, values, rcond=None)[0]
-        fit = np.where(np.abs(fit) > noise, fit, 0) / norms[:, None]
-        if (np.linalg.norm(values - basis.values @ fit, axis=0) <= 10 * noise).all():
-            weights |= _by_output(basis.terms, fit)
-        else:
-            inexact.append(Inexact(function, basis.terms, fit))
-    if not inexact:
-        return weights
-
-    verdicts = significant(graph, centre, shapes, functions, densities, inexact)
-    for (_, terms, fit), is_significant in zip(inexact, verdicts, strict=True):
-        if not is_significant:
-            weights |= _by_output(terms, fit)
-    kept = [item.function for item, verdict in zip(inexact, verdicts, strict=True) if verdict]
-    return weights | _by_output(*monomial_terms(graph, densities, kept))
+    leftovers = Leftovers(graph)
+    for nodes, ((function, terms, by_term), misfit) in zip(products, fits, strict=True):
+        if misfit > _EXACT and function.factors not in close_enough:
+            terms, by_term = leftovers.terms(nodes, real_tensor(function))
+        weights |= _by_output(terms, by_term)
+    return weights
 
 
 def _radials(

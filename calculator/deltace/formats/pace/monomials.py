@@ -3,6 +3,8 @@
 from collections import deque
 from collections.abc import Sequence
 from functools import cache, lru_cache
+from math import prod
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,6 +16,7 @@ from deltace.errors import ModelError
 from deltace.formats.pace.potential import MAX_MONOMIALS, Function
 
 _VALUES_PER_PASS = 1 << 18
+_NOISE = 1e-14
 
 
 @cache
@@ -42,18 +45,17 @@ def evaluate(function: Function, blocks: Sequence[Floats]) -> Floats:
     return values
 
 
-def real_monomials(function: Function) -> tuple[Ints, Floats]:
-    """The same polynomial in real components: orders, [monomial, factor], and coefficients."""
-    _require_few(np.exp2(np.count_nonzero(function.ms, axis=1)).sum())
-    ms, origins = function.ms, np.arange(len(function.ms))
-    phases = np.ones(len(ms), complex)
-    for place, (_, _, l) in enumerate(function.factors):
-        entries = _to_complex(l)[ms[:, place] + l]
-        rows, columns = np.nonzero(entries)
-        ms, origins, phases = ms[rows], origins[rows], phases[rows] * entries[rows, columns]
-        ms[:, place] = columns - l
-    real = phases.real != 0
-    return ms[real], phases.real[real, None] * function.coefficients[origins[real]]
+def real_tensor(function: Function) -> Floats:
+    """The coefficients of the same polynomial in real components, [m of each factor..., density]."""
+    ls = [factor.l for factor in function.factors]
+    shape = [2 * l + 1 for l in ls]
+    _require_few(prod(shape))
+    tensor: Any = np.zeros((*shape, function.coefficients.shape[1]))
+    np.add.at(tensor, tuple((function.ms + ls).T), function.coefficients)
+    for l in ls:
+        tensor = tensor.reshape(2 * l + 1, -1).T @ _to_complex(l)
+    real = np.moveaxis(tensor.real.reshape(-1, *shape), 0, -1)
+    return np.where(np.abs(real) > _NOISE * np.abs(function.coefficients).max(axis=0), real, 0)
 
 
 def _require_few(count: float) -> None:
@@ -70,7 +72,7 @@ def _complex_coupling(a: int, b: int, c: int) -> Floats:
     # By convention, the coefficient with the highest m of a and of c is positive.
     leading = table[-1, b + c - a]
     values: Floats = (table * abs(leading) / leading).real
-    return np.where(np.abs(values) > 1e-14, values, 0)
+    return np.where(np.abs(values) > _NOISE, values, 0)
 
 
 @lru_cache(maxsize=1 << 14)

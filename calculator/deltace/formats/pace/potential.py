@@ -11,7 +11,7 @@ from deltace.arrays import Floats, Ints
 from deltace.basis.tables import RadialFunctions
 from deltace.errors import ModelError
 
-MAX_RANK = 32
+MAX_RANK = 24
 MAX_RADIALS = 256
 MAX_DENSITIES = 62
 MAX_MONOMIALS = 1 << 20  # in one function

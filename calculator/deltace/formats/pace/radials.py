@@ -41,11 +41,11 @@ def _rise(r: Floats, end: float, width: float) -> Floats:
     if width <= 0:
         return (r > end - width).astype(float)
     t = np.clip(1 + (r - end) / width, 0, 1)
-    return np.asarray(t**3 * (10 + t * (6 * t - 15)))
+    return np.asarray(t**3 * (10 + t * (6 * t - 15)), float)
 
 
 def _cosine_fall(t: Floats) -> Floats:
-    return np.asarray(1 + np.cos(np.pi * np.clip(t, 0, 1))) / 2
+    return np.asarray((1 + np.cos(np.pi * np.clip(t, 0, 1))) / 2, float)
 
 
 def _chebyshev(x: Floats, count: int) -> Floats:
