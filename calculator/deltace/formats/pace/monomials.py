@@ -46,7 +46,7 @@ def evaluate(function: Function, blocks: Sequence[Floats]) -> Floats:
 
 
 def real_tensor(function: Function) -> Floats:
-    """The coefficients of the same polynomial in real components, [m of each factor..., density]."""
+    """The coefficients of the polynomial in real components, [m of each factor..., density]."""
     ls = [factor.l for factor in function.factors]
     shape = [2 * l + 1 for l in ls]
     _require_few(prod(shape))

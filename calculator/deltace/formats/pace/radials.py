@@ -50,7 +50,7 @@ def _cosine_fall(t: Floats) -> Floats:
 
 def _chebyshev(x: Floats, count: int) -> Floats:
     """(1 - T_k(x)) / 2 for k from 1 to count."""
-    return np.asarray(1 - chebvander(x, count)[:, 1:], float) / 2
+    return np.asarray((1 - chebvander(x, count)[:, 1:]) / 2, float)
 
 
 def _cheb_exp_cos(pair: Settings, count: int, r: Floats) -> Floats:
