@@ -9,7 +9,8 @@ import numpy as np
 from ase.data import atomic_numbers
 
 from deltace import _core
-from deltace.basis.assembly import build_site
+from deltace.basis.assembly import Term, build_site
+from deltace.basis.graph import ONE
 from deltace.errors import ModelError
 from deltace.files import PathLike
 from deltace.formats.mtp.lowering import lower
@@ -43,6 +44,10 @@ def _check_elements(elements: Sequence[str], species: Sequence[int]) -> None:
 def _sites(potential: Potential, elements: Sequence[str]) -> list[_core.Site]:
     graph, densities, weights = lower(potential.program, potential.weights)
     feeds = [(mu, node) for (mu, _), node in densities.items()]
+    if potential.basis.kind.repels:
+        repulsion = graph.density(0, "repulsion")
+        feeds.append((potential.radial_coefficients.shape[2], repulsion))
+        weights[Term(repulsion, ONE)] = 1.0
     sites = []
     for k, element in enumerate(elements):
         bonds = [potential.basis.combined(pair, feeds) for pair in potential.radial_coefficients[k]]
