@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cstdint>
 #include <cstdio>
+#include <iterator>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -24,8 +25,10 @@ namespace {
 
 constexpr double kEvInKcalPerMol = 1.602176634e-19 * 6.02214076e23 / 4184;
 constexpr int kIgnored = -1;
+constexpr int kGroupAll = 1;
 
-/// A square array by pair of types, in the form that LAMMPS reads and writes.
+/// A square array by pair of types, in the form that LAMMPS reads and writes. It moves only if
+/// its size changes.
 template <class T>
 class TypeTable {
  public:
@@ -75,13 +78,11 @@ class PairDeltace final : public LAMMPS_NS::Pair {
     energy_unit_ = energy_unit;
     start_evaluator();
 
-    if (!allocated) {
-      setflag = setflag_table_.assign(types + 1, 0);
-      cutsq = cutsq_table_.assign(types + 1, 0);
-      scale_ = scale_table_.assign(types + 1, 1);
-      scale_of_type_.resize(types + 1);
-      allocated = 1;
-    }
+    setflag = setflag_table_.assign(types + 1, 0);
+    cutsq = cutsq_table_.assign(types + 1, 0);
+    scale_ = scale_table_.assign(types + 1, 1);
+    scale_of_type_.resize(types + 1);
+    allocated = 1;
     // In a hybrid, NULL types are left to other styles; alone, they feel no force.
     const bool alone = std::string_view(global<char>("pair_style")) == "deltace";
     cutoff_ = 0;
@@ -128,8 +129,7 @@ class PairDeltace final : public LAMMPS_NS::Pair {
     atoms.type_count = int(site_of_type_.size());
     atoms.site_of_type = site_of_type_.data();
     atoms.scale_of_type = scale_of_type_.data();
-    atoms.centre_count = list->inum;
-    atoms.centres = list->ilist;
+    choose_centres(atoms);
     atoms.neighbour_counts = list->numneigh;
     atoms.neighbours = list->firstneigh;
     atoms.index_mask = NEIGHMASK;
@@ -249,6 +249,21 @@ class PairDeltace final : public LAMMPS_NS::Pair {
     }
   }
 
+  /// To try a deletion, fix gcmc takes the atom out of the group `all` and of the neighbour lists.
+  /// It must not keep the energy of an isolated atom, which would bias the acceptance.
+  void choose_centres(Atoms& atoms) {
+    const int* const groups = per_atom<int>("mask");
+    const auto exists = [groups](int atom) { return groups[atom] & kGroupAll; };
+    const int *const first = list->ilist, *const last = first + list->inum;
+    atoms.centres = first;
+    atoms.centre_count = list->inum;
+    if (std::all_of(first, last, exists)) return;
+    existing_.clear();
+    std::copy_if(first, last, std::back_inserter(existing_), exists);
+    atoms.centres = existing_.data();
+    atoms.centre_count = int(existing_.size());
+  }
+
   std::string name_atoms(const AtomError& failure) const {
     const auto id = [&](int index) {
       return std::to_string(setting("tagint") == sizeof(int64_t) ? per_atom<int64_t>("id")[index]
@@ -263,7 +278,7 @@ class PairDeltace final : public LAMMPS_NS::Pair {
   std::optional<Evaluator> evaluator_;
   int threads_ = 0;
   double cutoff_ = 0, energy_unit_ = 1;
-  std::vector<int> site_of_type_;
+  std::vector<int> site_of_type_, existing_;
   std::vector<double> scale_of_type_;
   double** scale_ = nullptr;  ///< What fix adapt writes to. The diagonal scales site energies.
   TypeTable<int> setflag_table_;

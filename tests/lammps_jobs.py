@@ -9,11 +9,21 @@ from ase import Atoms
 from ase.stress import voigt_6_to_full_3x3_stress
 from conftest import unavailable
 
-from deltace import Calculator
+from deltace import Calculator, Model
+from deltace.basis.assembly import Radials, Term, build_site
+from deltace.basis.graph import ONE, Graph
 from deltace.lammps.frames import read_frames, recorded, single_point, write_structure
 from deltace.lammps.running import LammpsError, find_lmp, run_script
 
-__all__ = ["Job", "assert_matches", "expected", "needs_lmp", "single_point"]
+__all__ = [
+    "MORSE_COMMANDS",
+    "Job",
+    "assert_matches",
+    "expected",
+    "morse_model",
+    "needs_lmp",
+    "single_point",
+]
 
 # conda-forge's Open MPI refuses root, as in a container, and more ranks than cores.
 os.environ.setdefault("OMPI_ALLOW_RUN_AS_ROOT", "1")
@@ -23,6 +33,30 @@ os.environ.setdefault("PRTE_MCA_rmaps_default_mapping_policy", ":oversubscribe")
 os.environ.setdefault("OMPI_MCA_mpi_yield_when_idle", "1")
 os.environ.setdefault("MPIR_CVAR_CH4_PROGRESS_THROTTLE", "1")
 os.environ.setdefault("MPIR_CVAR_CH4_PROGRESS_THROTTLE_NO_PROGRESS_COUNT", "100")
+
+
+DEPTH, STIFFNESS, DISTANCE, CUTOFF = 0.0104, 1.6, 3.8, 6.0
+MORSE_COMMANDS = (
+    f"pair_style morse/smooth/linear {CUTOFF}\npair_coeff * * {DEPTH} {STIFFNESS} {DISTANCE}"
+)
+
+
+def morse_model(offset=0.0):
+    """Roughly argon, and the same potential as MORSE_COMMANDS."""
+
+    def morse(r):
+        decay = np.exp(STIFFNESS * (DISTANCE - r))
+        return DEPTH * decay * (decay - 2), 2 * STIFFNESS * DEPTH * decay * (1 - decay)
+
+    def smooth(r):
+        value, slope = morse(CUTOFF)
+        return (morse(r)[0] - value - (r - CUTOFF) * slope)[:, None]
+
+    graph = Graph()
+    density = graph.density(0, 0)
+    bonds = [Radials(smooth, [(0, density)], CUTOFF)]
+    site = build_site("Ar", graph, {Term(density, ONE): 0.5}, bonds, offset=offset)
+    return Model.from_sites([site], {})
 
 
 def needs_lmp():

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from ase import Atoms, units
 from ase.build import bulk
-from lammps_jobs import Job, assert_matches, expected, needs_lmp, single_point
+from lammps_jobs import Job, assert_matches, expected, morse_model, needs_lmp, single_point
 from models import random_model, rattled_alloy
 
 from deltace import Calculator
@@ -54,6 +54,9 @@ def hybrids(job):
     job.record("adapted_overlay").add("unfix scale")
     job.add("variable mix equal -0.7", "pair_style hybrid/scaled 0.3 deltace v_mix deltace", *both)
     job.record("scaled")
+    job.add("pair_style hybrid/overlay deltace deltace", *both, "write_restart hybrid.restart")
+    job.add("clear", "read_restart hybrid.restart", "pair_style hybrid/overlay deltace deltace")
+    job.add(*both).record("restarted_overlay")
 
 
 def adapting(job):
@@ -61,7 +64,7 @@ def adapting(job):
     job.add("fix scale all adapt 1 pair deltace scale * * v_s reset yes")
     job.record("ramp", "run 4 post no").add("unfix scale").record("reset")
     job.add("variable s equal 0.25", "fix scale all adapt 1 pair deltace scale 2 2 v_s")
-    job.record("one_type")
+    job.record("one_type").add("unfix scale").use("model.dace Si Ge").record("fresh")
 
 
 def changing(job):
@@ -157,7 +160,12 @@ def test_hybrid_leaves_null_types_to_another_style(job):
 
 @pytest.mark.parametrize(
     ("name", "factors"),
-    [("overlay", (1, 1)), ("adapted_overlay", (1, 0.5)), ("scaled", (0.3, -0.7))],
+    [
+        ("overlay", (1, 1)),
+        ("restarted_overlay", (1, 1)),
+        ("adapted_overlay", (1, 0.5)),
+        ("scaled", (0.3, -0.7)),
+    ],
 )
 def test_two_instances_add_up(job, name, factors):
     (frame,) = job[name]
@@ -168,7 +176,7 @@ def test_two_instances_add_up(job, name, factors):
 def test_fix_adapt_scales_everything(job):
     for scale, frame in zip([1, 0.75, 0.5, 0.25, 0], job["ramp"], strict=True):
         assert_matches(frame, (scale, expected(frame, MODEL, SI_GE)))
-    check(job["reset"])
+    check(job["reset"] + job["fresh"])
 
 
 def test_fix_adapt_scales_the_site_energies_of_one_type(job):
@@ -315,3 +323,15 @@ def test_neb_over_partitions(tmp_path):
     # The band's last row ends with the reaction coordinate and the energy of each replica.
     row = [line for line in job.output.splitlines() if line.split()[:1] == ["20"]][-1].split()
     np.testing.assert_allclose(np.array(row[-5::2], float), [f.energy for f in frames], atol=1e-5)
+
+
+def test_fix_gcmc_does_not_depend_on_the_energy_of_an_isolated_atom(tmp_path):
+    job = Job(tmp_path, zero=morse_model(), shifted=morse_model(offset=-7.0))
+    for name, potential in {"zero": -0.2, "shifted": -7.2}.items():
+        job.start(Atoms("Ar", cell=[9, 9, 9], pbc=True), ["Ar"]).use(f"{name}.dace Ar")
+        job.add(f"fix exchange all gcmc 1 10 0 1 5 200 {potential} 0", "thermo 1000")
+        job.add("run 30 post no", f'print "{name} $(atoms) $(f_exchange[4]) $(f_exchange[6])"')
+    output = job.run().output
+    zero, shifted = (output.split(f"\n{name} ")[1].split()[:3] for name in ("zero", "shifted"))
+    assert shifted == zero
+    assert min(map(int, zero[1:])) > 10  # insertions and deletions
