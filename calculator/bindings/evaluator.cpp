@@ -48,12 +48,12 @@ class AseEvaluator {
   }
 
   Array<double> design(const Array<int64_t>& numbers, const Array<double>& positions,
-                       const Array<double>& cell, const Array<bool>& periodic) {
+                       const Array<double>& cell, const Array<bool>& periodic, size_t varied) {
     const py::ssize_t width = evaluator_.evaluator().term_count();
     Array<double> table({7 + 3 * numbers.size(), width});
     double* const rows = table.mutable_data();
     run(numbers, positions, cell, periodic, [&](const Structure& structure) {
-      evaluator_.design(structure, rows);
+      evaluator_.design(structure, rows, varied);
       std::swap_ranges(rows + 4 * width, rows + 5 * width, rows + 6 * width);
     });
     return table;
@@ -114,7 +114,8 @@ void bind_evaluator(py::module_& module) {
            "symbols"_a, "threads"_a = 1, "skin"_a = 0.0, "instruction_set"_a = "",
            py::call_guard<py::gil_scoped_release>())
       .def("compute", &AseEvaluator::compute)
-      .def("design", &AseEvaluator::design)
+      .def("design", &AseEvaluator::design, "numbers"_a, "positions"_a, "cell"_a, "pbc"_a,
+           "varied"_a = 0)
       .def_property_readonly(
           "instruction_set",
           [](const AseEvaluator& self) { return self.core().evaluator().instruction_set(); })

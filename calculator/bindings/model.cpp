@@ -49,7 +49,8 @@ void bind_embedding(py::module_& module) {
   py::enum_<Switch>(module, "Switch")
       .value("NONE", Switch::kNone)
       .value("CORE", Switch::kCore)
-      .value("NEAREST_BOND", Switch::kNearestBond);
+      .value("NEAREST_BOND", Switch::kNearestBond)
+      .value("CROWDING", Switch::kCrowding);
   py::class_<EmbeddingFunction>(module, "EmbeddingFunction")
       .def(py::init<Shape, double, double>(), "shape"_a = Shape::kLinear, "weight"_a = 1.0,
            "exponent"_a = 1.0)

@@ -23,6 +23,7 @@ class Switch(enum.Enum):
     NONE = 0
     CORE = 1
     NEAREST_BOND = 2
+    CROWDING = 3
 
 class NodeKind(enum.Enum):
     ONE = 0
@@ -116,7 +117,13 @@ class Evaluator:
         """Energy, site energies, forces, virial, and per-atom virials if asked for."""
 
     def design(
-        self, numbers: ArrayLike, positions: ArrayLike, cell: ArrayLike, pbc: ArrayLike, /
+        self,
+        numbers: ArrayLike,
+        positions: ArrayLike,
+        cell: ArrayLike,
+        pbc: ArrayLike,
+        /,
+        varied: int = 0,
     ) -> Floats:
         """One column for each term: its energy, six virial components and 3N forces."""
 

@@ -57,14 +57,17 @@ Embedded embed(const Embedding& embedding, double* outputs, int stride, double b
   }
   if (embedding.switch_kind == Switch::kNone) return {sum, 0};
 
-  double& core = outputs[count * stride];
+  double& core = outputs[(embedding.outputs() - 1) * stride];
   double on = bond_switch;
   Embedded result{};
-  if (embedding.switch_kind == Switch::kCore) {
-    const auto off = smooth_step(core, embedding.switch_start, embedding.switch_width);
+  if (embedding.switch_kind != Switch::kNearestBond) {
+    double& trigger = outputs[count * stride];  // With kCore, this is `core` itself.
+    const auto off = smooth_step(trigger, embedding.switch_start, embedding.switch_width);
     on = 1 - off.value;
     result.energy = on * sum + core;
-    core = 1 - off.slope * sum;
+    trigger = 0;
+    core = 1;
+    trigger -= off.slope * sum;
   } else {
     result = {on * sum + (1 - on) * core, sum - core};
     core = 1 - on;

@@ -146,9 +146,12 @@ Totals Evaluator::compute(const Atoms& atoms, const PerAtom& out) {
   return totals;
 }
 
-void Evaluator::design(const Atoms& atoms, const int* owners, double* rows) {
+void Evaluator::design(const Atoms& atoms, const int* owners, double* rows, size_t varied) {
   State& state = *state_;
-  const DesignRows target{rows, state.term_count, owners};
+  for (const SitePlan& plan : state.plans) {
+    if (varied > plan.features.size()) throw Error("a site has fewer terms than are to be varied");
+  }
+  const DesignRows target{rows, state.term_count, owners, varied};
   state.for_each_batch(atoms, 0, 1, [&](const SitePlan& plan, const Batch& batch) {
     state.kernels->design(plan, atoms, batch, state.workers[0].workspace, target);
   });

@@ -40,6 +40,7 @@ struct DesignRows {
   double* rows;
   size_t width;
   const int* owners;
+  size_t varied;
 };
 
 struct KernelSet {

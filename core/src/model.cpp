@@ -78,7 +78,7 @@ void validate_embedding(const Embedding& embedding, const std::string& where) {
                 (shape != Shape::kShiftedPower || exponent != 1),
             where, " has an invalid embedding function");
   }
-  require(within(int32_t(embedding.switch_kind), size_t(Switch::kNearestBond) + 1) &&
+  require(within(int32_t(embedding.switch_kind), size_t(Switch::kCrowding) + 1) &&
               all_finite({embedding.switch_start, embedding.switch_width}) &&
               embedding.switch_width >= 0,
           where, " has an invalid switch");

@@ -36,11 +36,11 @@ Totals StructureEvaluator::compute(const Structure& structure, const PerAtom& ou
   return totals;
 }
 
-void StructureEvaluator::design(const Structure& structure, double* rows) {
+void StructureEvaluator::design(const Structure& structure, double* rows, size_t varied) {
   const Atoms atoms = list_.update(structure);
   std::fill_n(rows, (7 + 3 * size_t(structure.count)) * evaluator_.term_count(), 0);
   try {
-    evaluator_.design(atoms, list_.owners().data(), rows);
+    evaluator_.design(atoms, list_.owners().data(), rows, varied);
   } catch (const AtomError& error) {
     rethrow_for_owners(error);
   }

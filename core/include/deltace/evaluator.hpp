@@ -72,7 +72,11 @@ class Evaluator {
   /// linear model whose only weight is a 1 on term k, with terms counted through the sites in
   /// order. `rows` is zeroed by the caller and has `term_count()` columns. Row 0 is the energy,
   /// rows 1 to 6 the virial, and the force on atom i goes to the three from 7 + 3 * owners[i].
-  void design(const Atoms& atoms, const int* owners, double* rows);
+  ///
+  /// The last `varied` terms of each site, which must have no weight, stand for changes of the
+  /// radial functions instead: their columns are the derivatives of output 0's results by t, when
+  /// the density `left` becomes left + t right. Their forces and virials are good to about 1e-6.
+  void design(const Atoms& atoms, const int* owners, double* rows, size_t varied = 0);
 
   size_t term_count() const;
   const char* instruction_set() const;

@@ -79,6 +79,7 @@ enum class Switch : int32_t {
   kNone,         ///< E = F; there is no core output.
   kCore,         ///< E = s F + core; s falls from 1 at `switch_start` to 0 over `switch_width`.
   kNearestBond,  ///< E = s F + (1 - s) core; s follows the bond with the least r - switch_start.
+  kCrowding,     ///< As kCore, but s follows an output of its own, the one before `core`.
 };
 
 /// From a site's outputs to its energy: F is the sum of function p of output p.
@@ -88,7 +89,10 @@ struct Embedding {
   double switch_start = 0;
   double switch_width = 0;
 
-  int outputs() const { return int(functions.size()) + (switch_kind != Switch::kNone); }
+  int outputs() const {
+    return int(functions.size()) + (switch_kind != Switch::kNone) +
+           (switch_kind == Switch::kCrowding);
+  }
 };
 
 /// The energy of one atom of one element.

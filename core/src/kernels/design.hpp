@@ -4,6 +4,7 @@
 
 #include "coupling.hpp"
 #include "forces.hpp"
+#include "quadratic.hpp"
 
 namespace deltace::DELTACE_ISA {
 
@@ -48,6 +49,41 @@ DELTACE_KERNEL inline void node_tangents(const SitePlan& plan, const Group& grou
   }
 }
 
+/// The gradient of output 0 by every node, from a reverse pass.
+inline void output_gradients(const SitePlan& plan, const Vector* values, Vector* gradients) {
+  Vector outputs[kMaxOutputs];
+  site_outputs(plan, values, gradients, outputs);
+  for (int p = 0; p < plan.embedding.outputs(); ++p) outputs[p] = splat(p == 0);
+  weigh_gradients(plan, outputs, gradients);
+  for (size_t k = plan.couplings.size(); k-- > 0;) {
+    couple_reverse(plan.couplings[k], values, gradients);
+  }
+}
+
+/// Fills in the tangents of the gradients by the densities, which follow the nodes in both arrays.
+/// One difference of the reverse pass costs half as much as its exact derivative.
+DELTACE_KERNEL inline void gradient_tangents(const SitePlan& plan, const Vector* values,
+                                             Vector* tangents, Vector* moved, Vector* gradients) {
+  constexpr double kStep = 1e-7;  // Å
+  const int end = plan.node_end;
+  for (int k = 0; k < end; ++k) moved[k] = values[k] + kStep * tangents[k];
+  output_gradients(plan, moved, gradients);
+  for (int k = 0; k < plan.density_end; ++k) {
+    tangents[end + k] = (gradients[k] - values[end + k]) * (1 / kStep);
+  }
+}
+
+/// A varied term takes the gradient by its left node in place of that node.
+DELTACE_INLINE Feature feature_at(const SitePlan& plan, size_t index, size_t varied) {
+  Feature feature = plan.features[index];
+  if (index + varied >= plan.features.size()) feature.left += plan.node_end;
+  return feature;
+}
+
+DELTACE_INLINE size_t tangent_stride(const SitePlan& plan) {
+  return size_t(plan.node_end) + plan.density_end;
+}
+
 /// Adds lane k of a square of `count` features to `rows[k]`, from column `first` on.
 DELTACE_INLINE void add_to_rows(Vector (&square)[kLanes], int count, double* const* rows,
                                 size_t first) {
@@ -68,8 +104,9 @@ using FeatureSums = CentreSums;
 /// Adds one slot's forces to its neighbours' rows, and to the centres' sums.
 DELTACE_KERNEL inline void feature_gradients(const SitePlan& plan, const Slot& slot,
                                              const Vector* values, const Vector* tangents,
-                                             double* const (&rows)[3][kLanes], FeatureSums* sums) {
-  const size_t total = plan.features.size(), stride = plan.node_end;
+                                             size_t varied, double* const (&rows)[3][kLanes],
+                                             FeatureSums* sums) {
+  const size_t total = plan.features.size(), stride = tangent_stride(plan);
   Vector bond[3];
   for (int a = 0; a < 3; ++a) bond[a] = slot.length * slot.direction[a];
   for (size_t first = 0; first < total; first += kLanes) {
@@ -77,7 +114,7 @@ DELTACE_KERNEL inline void feature_gradients(const SitePlan& plan, const Slot& s
     Vector forces[3][kLanes];
     for (int k = 0; k < kLanes; ++k) {
       Vector from_left[3] = {}, from_right[3] = {};
-      const auto [left, right, size] = k < count ? plan.features[first + k] : Feature{};
+      const auto [left, right, size] = k < count ? feature_at(plan, first + k, varied) : Feature{};
       for (int m = 0; m < size; ++m) {
         DELTACE_UNROLL
         for (int a = 0; a < 3; ++a) {
@@ -98,8 +135,17 @@ DELTACE_KERNEL inline void feature_gradients(const SitePlan& plan, const Slot& s
 inline void design_rows(const SitePlan& plan, const Environment& environment, int atom_count,
                         const Vector* radials, const Vector* values, Workspace& workspace,
                         const DesignRows& target) {
-  const size_t total = plan.features.size(), stride = plan.node_end;
-  Vector* const tangents = workspace.tangents.reserve<Vector>(4 * stride);
+  const size_t total = plan.features.size(), stride = tangent_stride(plan);
+  Vector* const tangents = workspace.tangents.reserve<Vector>(5 * stride);
+  Vector* const spare = tangents + 3 * stride;
+  Vector* const gradients = workspace.gradients.reserve<Vector>(plan.quadratic.gradient_size);
+  if (target.varied) {
+    Vector* const extended = spare + stride;
+    output_gradients(plan, values, gradients);
+    __builtin_memcpy(extended, values, plan.node_end * sizeof(Vector));
+    __builtin_memcpy(extended + plan.node_end, gradients, plan.density_end * sizeof(Vector));
+    values = extended;
+  }
   FeatureSums* const sums = workspace.features.reserve<FeatureSums>(total + kLanes);
   __builtin_memset(sums, 0, (total + kLanes) * sizeof *sums);
   const auto row = [&](size_t index) {
@@ -115,18 +161,19 @@ inline void design_rows(const SitePlan& plan, const Environment& environment, in
       double* rows[3][kLanes];
       for (int a = 0; a < 3; ++a) {
         node_tangents(plan, plan.groups[g], *slot, a, radials, values, tangents + a * stride,
-                      tangents + 3 * stride);
+                      spare);
+        if (target.varied) gradient_tangents(plan, values, tangents + a * stride, spare, gradients);
         for (int lane = 0; lane < kLanes; ++lane) {
           rows[a][lane] = force_row(slot->neighbour[lane], a);
         }
       }
-      feature_gradients(plan, *slot, values, tangents, rows, sums);
+      feature_gradients(plan, *slot, values, tangents, target.varied, rows, sums);
       radials += radial_stride(plan.groups[g]);
     }
   }
 
   for (size_t k = 0; k < total; ++k) {
-    const auto [left, right, size] = plan.features[k];
+    const auto [left, right, size] = feature_at(plan, k, target.varied);
     Vector value{};
     for (int m = 0; m < size; ++m) value += values[left + m] * values[right + m];
     for (int v = 0; v < 6; ++v) row(1 + v)[k] += sum(sums[k].virial[v]);
