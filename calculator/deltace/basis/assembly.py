@@ -9,7 +9,7 @@ import numpy as np
 from deltace import _core
 from deltace.arrays import Floats
 from deltace.basis.graph import ONE, Graph
-from deltace.basis.tables import DEGREE, RadialFunctions, tabulate
+from deltace.basis.tables import DEGREE, RadialFunctions, spline, tabulate
 
 
 class Term(NamedTuple):
@@ -35,6 +35,8 @@ class Radials:
     switch_width: float = 0.0
     #: Of the table. Functions that are polynomials of at most this degree are stored exactly.
     degree: int = DEGREE
+    #: If given, the functions are replaced by their spline on these, up to the cutoff.
+    knots: Floats | None = None
 
 
 def fold_two_body_terms(
@@ -70,8 +72,13 @@ def _tabulated(bond: Radials, numbers: Mapping[int, int]) -> _core.Bond:
         return bond.functions(r)[:, columns] if columns else np.zeros((len(r), 1))
 
     place = {column: k for k, column in enumerate(columns)}
+    table = (
+        tabulate(used_functions, bond.cutoff, bond.kinks, bond.degree)
+        if bond.knots is None
+        else spline(used_functions, bond.knots)
+    )
     return _core.Bond(
-        *tabulate(used_functions, bond.cutoff, bond.kinks, bond.degree),
+        *table,
         [(place[column], node) for column, node in feeds],
         bond.switch_start,
         bond.switch_width,

@@ -1,5 +1,6 @@
 """Radial functions as piecewise polynomials, refined to a tolerance."""
 
+import math
 from collections.abc import Callable, Iterable
 from typing import NamedTuple
 
@@ -89,3 +90,18 @@ def tabulate(
     knots = np.concatenate(starts)
     order = np.argsort(knots)
     return Table(np.append(knots[order], cutoff), np.concatenate(accepted)[order])
+
+
+def spline(functions: RadialFunctions, knots: Floats) -> Table:
+    """The quintic spline through the functions' values at the knots, which ends with no slope.
+
+    It is linear in the functions, and so can define them: a fit needs no closer likeness.
+    """
+    from scipy.interpolate import make_interp_spline  # slow to import, and only fits need it
+
+    values = functions(knots)
+    zero = np.zeros(values.shape[1])
+    ends = [(3, zero), (4, zero)], [(1, zero), (3, zero)]
+    curve = make_interp_spline(knots, values, k=5, bc_type=ends)
+    middles = (knots[:-1] + knots[1:]) / 2
+    return Table(knots, np.stack([curve(middles, p) / math.factorial(p) for p in range(6)], axis=1))
