@@ -1,0 +1,118 @@
+"""`deltace.fit`: the stages in order, and the record of what they chose."""
+
+import os
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+from threadpoolctl import threadpool_limits
+
+from deltace.accuracy import measure_errors
+from deltace.data import DataOptions, Frame, Source, describe_frames, read_frames
+from deltace.fitting.examples import FORCES, KINDS
+from deltace.fitting.settings import Settings
+from deltace.fitting.sizing import Sizing
+from deltace.fitting.stages import Fit, Stages
+from deltace.fitting.team import Team
+from deltace.fitting.training import Training
+from deltace.fitting.tuning import Tuner
+from deltace.model import Model
+from deltace.threads import thread_count
+
+
+def fit(
+    frames: Source | Iterable[Source],
+    *,
+    test: Source | Iterable[Source] | None = None,
+    data: DataOptions | Mapping[str, Any] | None = None,
+    threads: int | None = None,
+    verbose: bool = False,
+    comm: Any = None,
+    **settings: Any,
+) -> Model:
+    """Fit a potential to energies, forces and stresses.
+
+    Parameters
+    ----------
+    frames : path, ase.Atoms, or several of those
+        The training data.
+    test : likewise, optional
+        Data on which errors are measured. It has no effect on the model.
+    data : dict, optional
+        Keys, units and element names of the data; see docs/data.md.
+    threads : int, optional
+        By default OMP_NUM_THREADS, or all available cores if that is not set.
+    verbose : bool
+        Whether to show progress, the choices made and the tables of errors.
+    comm : mpi4py communicator, optional
+        All its ranks call `fit` and get the same model. Only rank 0 reads the data.
+    **settings
+        Such as `size`, `cutoff` or `weights`; see docs/fitting.md.
+
+    Returns
+    -------
+    Model
+        `metadata["fit"]` holds the settings and choices, and `metadata["errors"]` the errors.
+    """
+    checked = Settings.from_mapping(settings)
+    team = Team(thread_count(threads), verbose and not (comm and comm.rank), comm)
+
+    def lead() -> Model:
+        sets = {"train": read_frames(frames, data)}
+        if test is not None:
+            sets["test"] = read_frames(test, data)
+        team.say(describe_frames([frame for part in sets.values() for frame in part]))
+        return _fit(sets, checked, team)
+
+    with threadpool_limits(team.threads):
+        return team.run(lead)
+
+
+def _fit(sets: Mapping[str, Sequence[Frame]], settings: Settings, team: Team) -> Model:
+    training = Training.prepare(sets["train"], settings)
+    sizing = Sizing(training, settings, team.threads)
+    candidates = sizing.candidate_terms()
+    stages = Stages(training, sizing, Tuner(settings.weights, training.fixed_offsets), team)
+    result = stages.weights(candidates, stages.radials(stages.cutoffs()))
+    basis, weights = result.basis, result.solution.weights.copy()
+    weights[:: basis.site_width] += training.offsets
+    sites = basis.sites(weights, training.repulsion(basis.cutoffs))
+
+    choices = _choices(result, weights)
+    team.say("\n".join(f"{name:11}{_in_words(value)}" for name, value in choices.items()))
+    errors = {}
+    for name, frames in sets.items():
+        measured = measure_errors(Model.from_sites(sites, {}), frames, team.threads)
+        errors[name] = measured.as_dict()
+        team.say(f"\nErrors on the {name} set\n{measured}\n{measured.outlier_text()}".rstrip())
+    sources = {name: list(dict.fromkeys(f.source for f in part)) for name, part in sets.items()}
+    names = [os.path.basename(source) for source in sources["train"]]  # noqa: PTH119
+    record = {"data": names, "settings": settings.as_dict(), "choices": choices}
+    inputs = [source for part in sources.values() for source in part]
+    return Model.from_sites(sites, {"fit": record, "errors": errors}, inputs)
+
+
+def _choices(result: Fit, weights: Any) -> dict[str, Any]:
+    basis, solution = result
+    pairs, by_site = basis.pairs, weights.reshape(basis.elements, -1)
+    used = by_site[:, basis.first_many :].any(axis=0)
+    unit = solution.balance[FORCES] or solution.balance.max()
+    return {
+        "cutoff": pairs.by_name(basis.cutoffs),
+        "inner": pairs.by_name(pairs.inner),
+        "order": int(basis.many.powers[used].sum(axis=1).max(initial=1)),
+        "degree": round(basis.many.degree, 2),
+        "functions": dict(
+            zip(pairs.symbols, (by_site[:, 1:] != 0).sum(axis=1).tolist(), strict=True)
+        ),
+        "weights": dict(
+            zip(KINDS, np.sqrt(solution.balance / unit).round(3).tolist(), strict=True)
+        ),
+        "offsets": dict(zip(pairs.symbols, by_site[:, 0].tolist(), strict=True)),
+    }
+
+
+def _in_words(value: Any) -> str:
+    if isinstance(value, Mapping):
+        return ", ".join(f"{name} {_in_words(entry)}" for name, entry in value.items())
+    return f"{value:.6g}" if isinstance(value, float) else str(value)

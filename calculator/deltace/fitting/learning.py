@@ -1,0 +1,90 @@
+"""Learns the radial functions by Gauss-Newton steps. They also embed the elements."""
+
+from collections.abc import Iterable
+from dataclasses import replace
+
+import numpy as np
+from scipy.linalg import block_diag, cho_factor, cho_solve, null_space
+
+from deltace.arrays import Floats
+from deltace.fitting.basis import Basis
+from deltace.fitting.equations import Columns, Equations
+from deltace.fitting.solver import Solution
+from deltace.fitting.terms import Channel
+
+_MOST_PARAMETERS = 2500  # beyond this, all centres share their radial functions
+_ROUGHNESS = 2.0
+
+
+def _first_guesses(elements: int, resolution: int) -> Floats:
+    """Orthonormal products of a polynomial and a cosine over the elements, smoothest first."""
+    waves = np.cos(np.pi * np.outer(np.arange(elements), np.arange(elements) + 0.5) / elements)
+    waves /= np.sqrt(np.mean(waves**2, axis=1, keepdims=True))
+    degrees = np.add.outer(1.1 * np.sqrt(np.arange(elements)), np.arange(resolution))
+    return np.asarray(np.kron(waves, np.eye(resolution))[np.argsort(degrees, None, "stable")])
+
+
+def orthonormal_mixing(
+    channels: Iterable[Channel], known: dict[Channel, Floats], elements: int, resolution: int
+) -> dict[Channel, Floats]:
+    """Each channel made orthogonal to those of lower n. New ones are as smooth as can be."""
+    guesses = _first_guesses(elements, resolution)
+    mixing: dict[Channel, Floats] = {}
+    for channel in sorted(channels):
+        lower = [table for other, table in mixing.items() if other.l == channel.l]
+        rows = []
+        for centre in range(elements):
+            rests = known[channel][centre].reshape(1, -1) if channel in known else guesses
+            for table in lower:
+                unit = table[centre].ravel()
+                rests = rests - np.outer(rests @ unit, unit) / elements
+            sizes = np.sqrt((rests**2).sum(axis=1) / elements)
+            first = np.argmax(sizes >= min(0.5, sizes.max()))
+            rows.append(rests[first] / sizes[first])
+        mixing[channel] = np.reshape(rows, (elements, elements, resolution))
+    return mixing
+
+
+def varied_columns(basis: Basis, weights: Floats) -> Columns:
+    varied = len(basis.many.channels) * basis.elements * basis.resolution
+    tied = varied * basis.elements > _MOST_PARAMETERS
+    return Columns(basis.varied_model(weights), varied, tied)
+
+
+class RadialStep:
+    """The best change of the radial functions to first order, with the weights following it."""
+
+    def __init__(self, basis: Basis, solution: Solution, joint: Equations) -> None:
+        """`joint` is made of the basis's `varied_columns` at the solution."""
+        self._basis = basis
+        extra = np.arange(basis.width, joint.width)
+        precisions = np.append(solution.precisions, np.zeros(len(extra)))
+        system = Solution(joint, np.append(solution.columns, extra), solution.balance, precisions)
+        matrix, count = system.system(), len(solution.columns)
+        coupling, rest = matrix[:count, count:], matrix[count:, count:]
+        rest = rest + np.triu(rest, 1).T
+        rest -= coupling.T @ cho_solve(cho_factor(matrix[:count, :count]), coupling)
+
+        # A channel that gains some of itself or of a lower one spans nothing new.
+        channels, size = basis.many.channels, basis.elements * basis.resolution
+        stiffness = system.diagonal[count:].reshape(-1, len(channels), size).mean(axis=2)
+        stiffness += 1e-6 * stiffness.mean() + 1e-12
+        smooth = np.tile((1 + np.arange(basis.resolution)) ** (-_ROUGHNESS / 2), basis.elements)
+        blocks = []
+        for centre, own in enumerate(stiffness):
+            for channel, scale in zip(channels, own, strict=True):
+                lower = [c for c in channels if c.l == channel.l and c.n <= channel.n]
+                spanned = np.array([basis.mixing[c][centre].ravel() for c in lower])
+                blocks.append(smooth[:, None] * null_space(spanned * smooth) / np.sqrt(scale))
+        self._directions = block_diag(*blocks)
+        self._curvature = self._directions.T @ rest[:-1, :-1] @ self._directions
+        self._slope = self._directions.T @ rest[:-1, -1]
+
+    def taken(self, damping: float) -> Basis:
+        basis = self._basis
+        damped = self._curvature + damping * np.eye(len(self._slope))
+        step = self._directions @ np.linalg.solve(damped, self._slope)
+        changes = step.reshape(-1, len(basis.many.channels), basis.elements, basis.resolution)
+        moved = {c: basis.mixing[c] + changes[:, k] for k, c in enumerate(basis.many.channels)}
+        mixing = orthonormal_mixing(moved, moved, basis.elements, basis.resolution)
+        return replace(basis, mixing=mixing)

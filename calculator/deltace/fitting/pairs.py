@@ -1,0 +1,115 @@
+"""The distances that the data holds, for each pair of elements."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from itertools import combinations_with_replacement
+
+import numpy as np
+from ase.data import chemical_symbols, covalent_radii
+from ase.geometry import complete_cell
+from vesin import NeighborList
+
+from deltace.arrays import Floats
+from deltace.data.frame import Frame
+from deltace.errors import DataError
+
+REACH = 8.0  # Å; the longest distance that is counted
+TOO_CLOSE = 0.1  # Å
+_BINS = 400
+_ENDS = np.linspace(0, REACH, _BINS + 1)
+_FARTHEST_CONTACT = 1.6  # covalent lengths; pairs that stay farther apart still get this close
+
+
+@dataclass(frozen=True)
+class Pairs:
+    """Arrays are by [centre, neighbour], and symmetric."""
+
+    numbers: tuple[int, ...]
+    #: Neighbours in each bin of distance, over the number of all atoms.
+    histogram: Floats
+    #: The usual distance from an atom to its nearest neighbour.
+    spacing: float
+    #: Where the fitted functions begin to give way to the fixed repulsion.
+    inner: Floats
+
+    @cached_property
+    def symbols(self) -> list[str]:
+        return [chemical_symbols[number] for number in self.numbers]
+
+    @cached_property
+    def covalent(self) -> Floats:
+        radii = covalent_radii[list(self.numbers)]
+        return np.asarray(radii[:, None] + radii)
+
+    @cached_property
+    def shortest(self) -> Floats:
+        """Infinite for pairs that never meet."""
+        seen = self.histogram > 0
+        return np.where(seen.any(axis=2), _ENDS[seen.argmax(axis=2)], np.inf)
+
+    def cutoffs(self, mean: float) -> Floats:
+        """Cutoffs round `mean`: a little longer between large atoms."""
+        bonds = self.histogram.sum(axis=2)
+        relative = self.covalent * bonds.sum() / (self.covalent * bonds).sum()
+        return np.asarray(np.maximum(mean * relative**0.25, 1.3 * self.inner).round(2))
+
+    def neighbours(self, cutoffs: Floats) -> float:
+        """The mean number of an atom's neighbours."""
+        return float(self.histogram[_ENDS[1:] <= cutoffs[..., None]].sum())
+
+    def reach_for(self, neighbours: float) -> float:
+        """The distance within which an atom has so many neighbours; at most REACH."""
+        return float(np.interp(neighbours, self.histogram.sum(axis=(0, 1)).cumsum(), _ENDS[1:]))
+
+    def name(self, centre: int, other: int) -> str:
+        return f"{self.symbols[centre]}-{self.symbols[other]}"
+
+    def by_name(self, values: Floats) -> dict[str, float]:
+        pairs = combinations_with_replacement(range(len(values)), 2)
+        return {self.name(a, b): round(float(values[a, b]), 3) for a, b in pairs}
+
+    def overridden(self, values: Floats, given: float | Mapping[str, float] | None) -> Floats:
+        """The values, but for those that are given: one for all pairs, or some by name."""
+        if given is None:
+            return values
+        if not isinstance(given, Mapping):
+            return np.full_like(values, given)
+        names = self.by_name(values)
+        if unknown := given.keys() - names:
+            raise DataError(f"the data has no pair {min(unknown)}; it has {', '.join(names)}")
+        result = values.copy()
+        for a, b in combinations_with_replacement(range(len(values)), 2):
+            result[a, b] = result[b, a] = given.get(self.name(a, b), values[a, b])
+        return result
+
+
+def survey(frames: Sequence[Frame], numbers: Sequence[int]) -> Pairs:
+    """Raises DataError if atoms overlap, or if none has a neighbour."""
+    count = len(numbers)
+    site_of = np.zeros(len(chemical_symbols), int)
+    site_of[list(numbers)] = range(count)
+    histogram = np.zeros(count * count * _BINS)
+    search = NeighborList(cutoff=REACH, full_list=False, n_threads=1)
+    spacings = []
+    for frame in frames:
+        box = complete_cell(frame.cell * frame.pbc[:, None])
+        i, j, r = search.compute(frame.positions, box, frame.pbc, "ijd")
+        if not len(r):
+            continue
+        if r[k := r.argmin()] < TOO_CLOSE:
+            raise DataError(f"{frame.origin}: atoms {i[k]} and {j[k]} are {r[k]:.3g} Å apart")
+        sites = site_of[frame.numbers]
+        bins = np.minimum((r * (_BINS / REACH)).astype(int), _BINS - 1)
+        np.add.at(histogram, (sites[i] * count + sites[j]) * _BINS + bins, 1.0)
+        nearest = np.full(len(frame), REACH)
+        np.minimum.at(nearest, i, r)
+        np.minimum.at(nearest, j, r)
+        spacings.append(np.median(nearest))
+    if not spacings:
+        raise DataError(f"no atom in the data has a neighbour within {REACH:g} Å")
+    halves = histogram.reshape(count, count, _BINS) / sum(map(len, frames))
+    spacing = float(np.median(spacings))
+    pairs = Pairs(tuple(numbers), halves + halves.swapaxes(0, 1), spacing, np.zeros(0))
+    contact = np.maximum(_FARTHEST_CONTACT * pairs.covalent, spacing)
+    return replace(pairs, inner=np.minimum(pairs.shortest, contact))

@@ -1,0 +1,46 @@
+"""The fixed polynomials that all fitted functions of distance are made of."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.special import eval_jacobi
+
+from deltace.arrays import Floats
+from deltace.basis.tables import CLOSEST
+
+_SHARPNESS = 12  # of the turn from following the distance to being constant
+_POWER = 0.5
+_PLATEAU = 0.85
+_DECAY = 0.0
+_INTERVALS = 40
+
+
+@dataclass(frozen=True)
+class Polynomials:
+    """For one pair: orthonormal functions that level off below `inner` and end at the cutoff."""
+
+    inner: float
+    cutoff: float
+    #: Pairs that the data never holds have no fitted functions at all.
+    is_seen: bool = True
+
+    def _coordinate(self, r: Floats) -> Floats:
+        """From -1 at zero distance to 1 at the cutoff; steepest at short bonds."""
+        start = _PLATEAU * self.inner
+        distances = np.append(r, self.cutoff)
+        stretched = (1 + (distances / start) ** _SHARPNESS) ** (_POWER / _SHARPNESS) - 1
+        return np.asarray(2 * stretched[:-1] / stretched[-1] - 1)
+
+    def __call__(self, r: Floats, count: int) -> Floats:
+        """By [distance, function]."""
+        x, k = self._coordinate(r)[:, None], np.arange(count)
+        values = eval_jacobi(k, 4 - _DECAY, 0, x) * np.sqrt(2 * k + 5 - _DECAY) * ((1 - x) / 2) ** 2
+        return np.asarray(values * self.is_seen)
+
+    @property
+    def knots(self) -> Floats:
+        """Nearly even where the data is, and geometric within, where the repulsion is steep."""
+        outer = np.linspace((0.5 * self.inner) ** 0.5, self.cutoff**0.5, _INTERVALS + 1) ** 2
+        outer[-1] = self.cutoff
+        count = max(2, round(np.log(outer[0] / CLOSEST) / 0.2))
+        return np.append(np.geomspace(CLOSEST, outer[0], count, endpoint=False), outer)

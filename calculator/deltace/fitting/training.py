@@ -1,0 +1,107 @@
+"""The training set, less all that is known before the fit: offsets and the repulsion."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+from ase.data import chemical_symbols
+
+from deltace.arrays import Floats
+from deltace.data.frame import Frame
+from deltace.errors import DataError
+from deltace.fitting.basis import bond_sum
+from deltace.fitting.examples import ENERGY, KINDS, Example, example, subtract
+from deltace.fitting.pairs import Pairs, survey
+from deltace.fitting.repulsion import Repulsion
+from deltace.fitting.settings import Settings
+
+_ISOLATION = 6.0  # Å between an atom and its images
+_SAME_ENERGY = 0.01  # eV
+
+
+@dataclass(frozen=True)
+class Training:
+    pairs: Pairs
+    #: Their labels lack the offsets.
+    examples: list[Example]
+    offsets: Floats
+    #: For each element, whether its offset is final; the rest are first guesses.
+    fixed_offsets: list[bool]
+
+    @classmethod
+    def prepare(cls, frames: Sequence[Frame], settings: Settings) -> Self:
+        if unknown := settings.groups.keys() - (groups := {frame.group for frame in frames}):
+            raise DataError(
+                f"no frame has config_type {min(unknown)!r}; there are {sorted(groups)}"
+            )
+        examples = [example(f, np.array(settings.group_weights(f.group))) for f in frames if len(f)]
+        examples = [item for item in examples if item.weights.any()]
+        for target in settings.targets or ():
+            if not any(item.weights[KINDS.index(target)] for item in examples):
+                raise DataError(f"{target} is a target, but no frame has that label with a weight")
+        if not examples:
+            raise DataError("no frame has a label with a weight, so there is nothing to fit")
+
+        numbers = np.unique(np.concatenate([item.frame.numbers for item in examples])).tolist()
+        pairs = survey([item.frame for item in examples], numbers)
+        pairs = replace(pairs, inner=pairs.overridden(pairs.inner, settings.inner))
+        if unknown := settings.offsets.keys() - pairs.symbols:
+            raise DataError(f"an offset is given for {min(unknown)}, which the data does not hold")
+        known = {**_isolated_energies(examples), **settings.offsets}
+        examples = [item for item in examples if not _is_isolated(item.frame)]
+        fixed = np.array([symbol in known for symbol in pairs.symbols])
+        offsets = np.array([known.get(symbol, 0.0) for symbol in pairs.symbols])
+
+        counts = np.array([composition(item.frame, pairs) for item in examples])
+        energies = np.array([item.labels[0] for item in examples]) - counts @ offsets
+        per_atom = np.array([(item.weights[ENERGY] > 0) / len(item.frame) for item in examples])
+        matrix = counts[:, ~fixed] * per_atom[:, None]
+        offsets[~fixed] = np.linalg.lstsq(matrix, energies * per_atom, rcond=1e-8)[0]
+        for item, energy in zip(examples, counts @ offsets, strict=True):
+            item.labels[0] -= energy
+        return cls(pairs, examples, offsets, fixed.tolist())
+
+    def without_repulsion(self, examples: Sequence[Example], cutoffs: Floats) -> list[Example]:
+        return subtract(examples, bond_sum(self.pairs, cutoffs, self._unscaled().energy))
+
+    def repulsion(self, cutoffs: Floats) -> Repulsion:
+        """With a switch that no atom of the data sets off."""
+        most = self._unscaled().most_crowded
+        evaluator = bond_sum(self.pairs, cutoffs, self._unscaled().crowding).evaluator()
+        for item in self.examples:
+            crowding = evaluator.compute(*item.frame.structure, False)[1]
+            np.maximum.at(most, np.searchsorted(self.pairs.numbers, item.frame.numbers), crowding)
+        return Repulsion(self.pairs, most)
+
+    def _unscaled(self) -> Repulsion:
+        return Repulsion(self.pairs, np.ones(len(self.offsets)))
+
+
+def composition(frame: Frame, pairs: Pairs) -> Floats:
+    """The number of atoms of each element."""
+    return np.asarray((frame.numbers[:, None] == pairs.numbers).sum(axis=0), float)
+
+
+def _is_isolated(frame: Frame) -> bool:
+    if len(frame) > 1:
+        return False
+    periodic = frame.cell[frame.pbc]
+    return (
+        not len(periodic) or 1 / np.linalg.norm(np.linalg.pinv(periodic), axis=0).max() > _ISOLATION
+    )
+
+
+def _isolated_energies(examples: Sequence[Example]) -> dict[str, float]:
+    """Of several boxes for one element, the largest counts."""
+    best: dict[str, Frame] = {}
+    lone = [item.frame for item in examples if item.weights[ENERGY] and _is_isolated(item.frame)]
+    for frame in sorted(lone, key=lambda frame: -frame.volume if frame.pbc.any() else -np.inf):
+        first = best.setdefault(chemical_symbols[frame.numbers[0]], frame)
+        same_box = np.allclose(first.cell * first.pbc, frame.cell * frame.pbc)
+        if same_box and abs((first.energy or 0) - (frame.energy or 0)) > _SAME_ENERGY:
+            raise DataError(
+                f"{first.origin} and {frame.origin} give one isolated atom different energies: "
+                f"{first.energy} and {frame.energy} eV"
+            )
+    return {symbol: frame.energy or 0.0 for symbol, frame in best.items()}
