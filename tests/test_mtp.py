@@ -58,6 +58,11 @@ def test_any_functions_of_level_28_match_their_definition(read, functions):
     assert_converts(read, RandomMtp(functions, species=2))
 
 
+@pytest.mark.parametrize("size", [1, 2, 10, 12])
+def test_sizes_of_the_radial_basis(read, size):
+    assert_converts(read, RandomMtp(contractions(8), species=2, basis_size=size))
+
+
 def test_the_highest_rank(read):
     assert_converts(read, RandomMtp([Contraction(((0, 12), (0, 12)), ((0, 1, 12),))], species=2))
 

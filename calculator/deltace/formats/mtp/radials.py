@@ -12,7 +12,7 @@ from deltace.arrays import Floats
 from deltace.basis.assembly import Radials
 from deltace.basis.tables import DEGREE
 
-_HIGHEST_DEGREE = 15  # the core's limit
+_HIGHEST_DEGREE = 13  # beyond it, rounding costs a table more than the degree gains
 
 
 @dataclass(frozen=True)
