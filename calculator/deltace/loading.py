@@ -10,6 +10,8 @@ from deltace.errors import ModelError
 from deltace.files import PathLike
 from deltace.model import Model
 
+_DACE_MAGIC = b"\x89DACE\r\n\x1a"
+
 
 def load(path: PathLike, elements: Sequence[str] | None = None) -> Model:
     """Read a .dace file, or convert a PACE or MTP potential. The content decides, not the name.
@@ -27,8 +29,10 @@ def load(path: PathLike, elements: Sequence[str] | None = None) -> Model:
         from deltace.formats.mtp import read_mtp
 
         return read_mtp(path, elements)
-    if not start or start.startswith(b"\x89") or start[1:5] == b"DACE":
+    if is_dace(path):
         model = _read_dace(path)
+    elif b"DACE" in start[:8] and not start.startswith(b"#"):
+        raise ModelError(f"{path}: the start of this .dace file is damaged; was it copied as text?")
     else:
         from deltace.formats.pace import read_pace
 
@@ -39,6 +43,11 @@ def load(path: PathLike, elements: Sequence[str] | None = None) -> Model:
             "only MTP files need their elements given"
         )
     return model
+
+
+def is_dace(path: PathLike) -> bool:
+    """Whether the file starts as a .dace file does, for as long as it lasts."""
+    return _DACE_MAGIC.startswith(_first_bytes(path)[: len(_DACE_MAGIC)])
 
 
 def _first_bytes(path: PathLike) -> bytes:

@@ -31,7 +31,7 @@ def read_b_basis(document: Fields) -> list[Centre]:
 
     pairs: dict[tuple[str, str], Fields] = {}
     for names, block in blocks:
-        # pacemaker's older versions repeat settings in blocks where ML-PACE has no use for them.
+        # As in ML-PACE, only a block of one element sets an embedding, and one or two a bond.
         block.allow({"speciesblock", "nbody", *_EMBEDDING, *_RADIAL, *_CORE})
         distinct = list(dict.fromkeys(names))
         if not names:
@@ -78,7 +78,7 @@ def _bonds(elements: Sequence[str], pairs: dict[tuple[str, str], Fields]) -> lis
             settings[i, j] = _settings(radial, core)
             kinds.add(core.choice("inner_cutoff_type", radials.INNER_CUTOFFS, "density"))
             if j < i and not _are_equal(settings[i, j], settings[j, i]):
-                raise own.error(f"the blocks {a} {b} and {b} {a} have different radial functions")
+                raise own.error(f"the blocks {a} {b} and {b} {a} differ in their settings")
     if len(kinds) > 1:
         raise ModelError(f"the blocks mix inner cutoff types: {', '.join(sorted(kinds))}")
     return radials.bonds_from(elements, settings, kinds.pop())

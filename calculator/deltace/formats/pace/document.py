@@ -66,10 +66,12 @@ class Fields:
         return fields
 
     def mappings(self, key: Any) -> list["Fields"]:
-        return [] if self.entries.get(key) == "" else self._list(key, Fields, "a list of mappings")
+        if self.entries.get(key) in ("", "~", "null"):
+            return []
+        return self._list(key, Fields, "a list of mappings")
 
     def integer(self, key: str, low: int, high: int) -> int:
-        description = f"a whole number from {low} to {high}"
+        description = f"a whole number from {low} to {high}" if low < high else str(low)
         text = self._get(key, str, description)
         try:
             if low <= (value := int(text)) <= high:
