@@ -1,6 +1,6 @@
 """One structure with its labels."""
 
-from collections.abc import Callable, Hashable, Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import NamedTuple, TypeVar
 
@@ -13,7 +13,7 @@ from deltace.data.options import VOIGT_SHEARS
 DEFAULT_GROUP = "default"
 LOOSE_SOURCE = "structures"  #: The source of frames that came as ase.Atoms.
 LABELS = ("energy", "forces", "stress")
-Key = TypeVar("Key", bound=Hashable)
+Item = TypeVar("Item")
 
 
 class Conventions(NamedTuple):
@@ -63,9 +63,9 @@ class Frame:
         return self.numbers, self.positions, self.cell, self.pbc
 
 
-def grouped(frames: Iterable[Frame], key: Callable[[Frame], Key]) -> dict[Key, list[Frame]]:
+def grouped(items: Iterable[Item], key: Callable[[Item], str]) -> dict[str, list[Item]]:
     """In the order of first appearance."""
-    groups: dict[Key, list[Frame]] = {}
-    for frame in frames:
-        groups.setdefault(key(frame), []).append(frame)
+    groups: dict[str, list[Item]] = {}
+    for item in items:
+        groups.setdefault(key(item), []).append(item)
     return groups

@@ -1,0 +1,220 @@
+"""Stops a fit whose labels contradict one another. docs/data.md describes the checks."""
+
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+from ase.data import atomic_numbers, covalent_radii
+from ase.geometry import get_distances
+from ase.units import GPa
+
+from deltace.data import probe, remedies
+from deltace.data.comparison import (
+    Match,
+    StressMatch,
+    match_energies,
+    match_forces,
+    match_stresses,
+)
+from deltace.data.frame import LOOSE_SOURCE, Frame, grouped
+from deltace.data.options import VOIGT_SHEARS
+from deltace.data.probe import Belief, Case
+from deltace.errors import DataError
+from deltace.text import printable
+
+_MOST_SOURCES = 8  # that get a fit of their own
+_MOST_STRESS = 1e5 * GPa
+_NOBLE_GASES = [atomic_numbers[symbol] for symbol in ("He", "Ne", "Ar", "Kr", "Xe", "Rn")]
+
+
+class _Fault(NamedTuple):
+    source: str
+    finding: str
+    options: str  #: Those that mend it, if any.
+
+
+def check_labels(frames: Sequence[Frame]) -> None:
+    """Raises DataError with the likely cause and the options that mend it.
+
+    Works on a sample of bounded size, and passes whatever it cannot judge.
+    """
+    sample = probe.sample(frames)
+    if not (fault := next(_faults(frames, sample), None)):
+        return
+    lines = [f"{fault.source}: {fault.finding}."]
+    if fault.options:
+        lines.append(f"Try {fault.options}")
+        if fault.source != LOOSE_SOURCE and any(frame.source != fault.source for frame in frames):
+            table = f'[data.files."{Path(fault.source).name}"]'
+            lines.append(f"For this file alone, set that under {table} in the --config file.")
+    lines.append("If the labels are right as they are, set check_labels = false under [data].")
+    raise DataError("\n".join(map(printable, lines)))
+
+
+def _faults(frames: Sequence[Frame], sample: Sequence[Frame]) -> Iterator[_Fault]:
+    """Each check takes for granted what those before it have passed."""
+    for some in list(grouped(sample, lambda frame: frame.source).values())[: 2 * _MOST_SOURCES]:
+        yield from _length_faults(some[:6])
+    cases = probe.design(sample) if sample else []
+    sources = grouped(cases, lambda case: case.frame.source)
+    for part in sorted(sources.values(), key=len, reverse=True)[:_MOST_SOURCES]:
+        yield from _energy_faults(part)
+    if len(sources) > _MOST_SOURCES:
+        yield from _energy_faults(cases)
+    for part in sorted(sources.values(), key=_suspicion, reverse=True)[: _MOST_SOURCES // 2]:
+        yield from _force_faults(part, [case for case in cases if case not in part])
+    if any(c.frame.stress is not None for c in cases) and (
+        belief := probe.learn(cases, energies=True)
+    ):
+        for part in sources.values():
+            yield from _stress_faults(belief, part)
+    stressed = (frame for frame in frames if frame.stress is not None)
+    for members in grouped(stressed, lambda frame: frame.source).values():
+        yield from _absurd_stresses(members)
+
+
+def _times(factor: float) -> str:
+    rounded = float(f"{factor:.2g}")
+    return f"about {rounded:,.0f} times" if abs(rounded) >= 10 else f"about {rounded:g} times"
+
+
+def _force_size(cases: Sequence[Case]) -> float:
+    return float(np.quantile([case.force_size for case in cases], 0.9))
+
+
+def _suspicion(cases: Sequence[Case]) -> tuple[float, int]:
+    return remedies.oddness(_force_size(cases)) if _force_size(cases) else 0.0, -len(cases)
+
+
+def _shortest_bond(frame: Frame) -> float:
+    """For a typical atom, as a multiple of the two covalent radii."""
+    centres = np.arange(len(frame))[:: 1 + len(frame) // 4]
+    lengths = get_distances(frame.positions[centres], frame.positions, frame.cell, frame.pbc)[1]
+    lengths[np.arange(len(centres)), centres] = min(
+        np.linalg.norm(frame.cell[frame.pbc], axis=1), default=np.inf
+    )
+    radii = covalent_radii[frame.numbers]
+    return float(np.median((lengths / (radii[centres, None] + radii)).min(axis=1)))
+
+
+def _length_faults(frames: Sequence[Frame]) -> Iterator[_Fault]:
+    bonded = [f for f in frames if len(f) > 3 and not np.isin(f.numbers, _NOBLE_GASES).any()]
+    if not bonded:
+        return
+    ratios, read = [_shortest_bond(frame) for frame in bonded], frames[0].conventions
+    ratio = float(np.median(ratios))
+    stretched = read.length >= 1 and min(ratios) > 1.3 and 1.45 < ratio < 2.4
+    if stretched or (read.length < 1 and 0 < max(ratios) < 0.65):
+        yield _Fault(
+            frames[0].source,
+            f"the shortest bonds are {_times(ratio)} their usual length, so the unit of length "
+            "is likely wrong",
+            remedies.for_lengths(read, ratio),
+        )
+
+
+def _outside(match: Match, margin: float) -> bool:
+    return not 1 / margin < abs(match.factor) < margin
+
+
+def _energy_faults(cases: Sequence[Case]) -> Iterator[_Fault]:
+    if sum(case.frame.energy is not None for case in cases) < 4:
+        return
+    belief = probe.learn(cases, energies=False)
+    if not belief or not (match := match_energies(belief, cases)) or not match.is_clear(0.75):
+        return
+    precise = match.agreement > 0.98 and match.significance > 8
+    rescale = _outside(match, 1.65 if precise else 4 if match.agreement > 0.9 else 8)
+    if rescale or match.factor < 0:
+        causes = ["the forces are gradients, dE/dx"] * (match.factor < 0)
+        causes += ["energies and forces are in different units"] * rescale
+        first, others = cases[0].frame, len({case.frame.source for case in cases}) - 1
+        yield _Fault(
+            f"{first.source} and {others} more" if others else first.source,
+            f"the energies change by {_times(match.factor)} what the forces imply, so it is likely "
+            f"that {' and that '.join(causes)}",
+            remedies.for_energies(first.conventions, match.factor, _force_size(cases), rescale),
+        )
+
+
+def _force_faults(cases: Sequence[Case], others: Sequence[Case]) -> Iterator[_Fault]:
+    belief = probe.learn(others, energies=False) if others and _force_size(cases) else None
+    if not belief or not (match := match_forces(belief, cases)) or not match.is_clear(0.85):
+        return
+    if (rescale := _outside(match, 8)) or match.factor < 0:
+        yield _Fault(
+            cases[0].frame.source,
+            f"the forces are {_times(match.factor)} what the other files imply, so the files "
+            f"likely differ in {'units' if rescale else 'sign'}",
+            remedies.for_forces(cases[0].frame.conventions, match.factor, rescale),
+        )
+
+
+def _stress_causes(found: StressMatch | None, agreement: float) -> list[str]:
+    """What is wrong, where the labels match the predictions at least this well."""
+    if not found:
+        return []
+    match, clear = found.match, found.match.is_clear(agreement)
+    rescale = abs(match.factor) > 60 or (_outside(match, 25) and clear)
+    flip = match.factor < 0 and (clear or (rescale and match.agreement > 0.4))
+    reorder = found.shear_order != VOIGT_SHEARS
+    return ["unit"] * rescale + ["sign"] * flip + ["order of shears"] * reorder
+
+
+def _stress_faults(belief: Belief, cases: Sequence[Case]) -> Iterator[_Fault]:
+    cases = [case for case in cases if case.frame.stress is not None]
+    found = match_stresses(belief, cases)
+    groups = grouped(cases, lambda case: case.frame.group)
+    matches = {
+        name: match_stresses(belief, part)
+        for name, part in groups.items()
+        if groups.keys() - {name}
+    }
+    # A group holds like structures, on which the probe may be wrong throughout: ask for more.
+    causes = {name: _stress_causes(match, 0.93) for name, match in matches.items()}
+    sound = [name for name, m in matches.items() if m and m.is_confirmed()]
+    faulty = [name for name in causes if causes[name]]
+    overall = _stress_causes(found, 0.7)
+
+    if faulty and sound:
+        yield _Fault(
+            cases[0].frame.source,
+            f"the stresses of the group {faulty[0]} contradict the forces and energies, and likely "
+            f"differ from the rest of the file in {' and '.join(causes[faulty[0]])}. Put the group "
+            "in a file of its own, which can have its own options, or fit no stresses",
+            "--stress-key none",
+        )
+        return
+    whose = "the stresses"
+    if faulty and not overall:
+        found, overall = matches[faulty[0]], causes[faulty[0]]
+        whose += f" of the group {faulty[0]}"
+    if found and overall:
+        first, rescale, flip = cases[0].frame, "unit" in overall, "sign" in overall
+        factor = found.match.factor if flip else abs(found.match.factor)
+        size = f"are {_times(factor)}" if rescale or flip else "differ from"
+        yield _Fault(
+            first.source,
+            f"{whose} {size} what the forces and energies imply, so they likely have another "
+            f"{' and '.join(overall)}",
+            remedies.for_stresses(first.conventions, found, rescale, flip) or "--stress-key none",
+        )
+
+
+def _absurd_stresses(frames: Sequence[Frame]) -> Iterator[_Fault]:
+    sizes = np.abs(np.array([frame.stress for frame in frames])).max(axis=1)
+    if np.median(sizes) > _MOST_STRESS:
+        yield _Fault(
+            frames[0].source,
+            f"stresses of {np.median(sizes) / GPa:.2g} GPa are beyond belief, so they likely have "
+            "another unit, and perhaps another sign",
+            "--stress-unit, with --stress-sign compression for a pressure",
+        )
+    elif not sizes.any() and any(f.forces is not None and f.forces.any() for f in frames):
+        yield _Fault(
+            frames[0].source,
+            "every stress is exactly zero although the forces are not, so they were likely never "
+            "computed",
+            "--stress-key none",
+        )

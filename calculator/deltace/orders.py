@@ -1,0 +1,23 @@
+"""The body order of a model's terms."""
+
+import numpy as np
+
+from deltace import _core
+from deltace.arrays import Ints
+
+
+def body_orders(site: _core.Site) -> Ints:
+    """For each term, the number of densities that it multiplies, plus one for the centre."""
+    factors: list[int] = []
+    for kind, _, left, right in site.nodes.tolist():
+        match _core.NodeKind(kind):
+            case _core.NodeKind.ONE:
+                factors.append(0)
+            case _core.NodeKind.DENSITY:
+                factors.append(1)
+            case _core.NodeKind.COUPLING:
+                factors.append(min(factors[left] + factors[right], 1 << 20))
+            case _core.NodeKind.COMPONENT:
+                factors.append(factors[left])
+    orders: Ints = 1 + np.array(factors, np.int32)[site.terms[:, :2]].sum(axis=1, dtype=np.int32)
+    return orders
