@@ -106,8 +106,8 @@ class RandomMtp:
         self.offsets = rng.normal(size=species)
         self.weights = rng.normal(size=len(functions))
 
-    def text(self, basis="RBChebyshev", labels=None):
-        size, basic, times, mapping = index_tables(self.functions)
+    def text(self, basis="RBChebyshev", labels=None, tables=None):
+        size, basic, times, mapping = tables or index_tables(self.functions)
         labels = list(enumerate(labels or range(len(self.offsets))))
         blocks = "".join(
             f"\t\t{a}-{b}\n" + "".join(f"\t\t\t{braces(row)}\n" for row in self.radial[i, j])

@@ -3,6 +3,7 @@
 import hashlib
 import re
 from contextlib import suppress
+from itertools import combinations, product
 
 import numpy as np
 import pytest
@@ -167,7 +168,7 @@ def test_a_template_is_refused_before_its_elements_are_asked_for(read):
         ("moment_coeffs.*", "", "moment_coeffs is missing"),
         ("max_dist.*", "max_dist = 1.8", "line 8: min_dist is 1.8, which is not below"),
         ("max_dist.*", "max_dist = 500", "a cutoff must lie between"),
-        ("max_dist.*", "max_dist = 4,6", "line 9: max_dist holds 2 numbers"),
+        ("max_dist.*", "max_dist = 4,6", "line 9: max_dist holds more numbers than the 1"),
         ("0.05", "nan", "line 4: scaling holds 'nan', which is not a number"),
         ("0.05", "1e999", "too large"),
         ("0.05", "1e308", "not finite"),
@@ -202,23 +203,29 @@ def test_a_wrong_multiplicity_is_never_approximated(read):
             read(TEXT[:k] + "3" + TEXT[k + 1 :])
 
 
+def products_of_components(functions):
+    """A short file that claims costly functions, each of one xx...x component of its tensors."""
+    basic, times, mapping = list(product(range(8), range(13), [0], [0])), [], []
+    for tensors in functions:
+        moment, *others = (basic.index((*tensor, 0, 0)) for tensor in tensors)
+        for other in others:
+            times.append((moment, other, 1, moment := len(basic) + len(times)))
+        mapping.append(moment)
+    mtp = RandomMtp([Contraction(((7, 0),), ())] * len(mapping), species=2)
+    return mtp.text(tables=(len(basic) + len(times), basic, times, mapping))
+
+
 def test_limits_on_size(read):
     with pytest.raises(ModelError, match="at most 32 MiB"):
         read(TEXT + " " * MAX_TEXT_BYTES)
     with pytest.raises(ModelError, match="more than 8 tensors"):
         read(RandomMtp([Contraction(((0, 0),) * 9, ())], species=2).text())
-    # One component of each of eight large tensors.
-    basic = ", ".join(f"{{{k % 3}, {12 - k // 3}, 0, 0}}" for k in range(8))
-    times = ", ".join(f"{{{2 * k}, {2 * k + 1}, 1, {8 + k}}}" for k in range(7))
-    with pytest.raises(ModelError, match="the basis is too large"):
-        read(
-            TEXT[: TEXT.index("alpha")]
-            + "alpha_moments_count = 15\nalpha_index_basic_count = 8\n"
-            + f"alpha_index_basic = {{{basic}}}\n"
-            + f"alpha_index_times_count = 7\nalpha_index_times = {{{times}}}\n"
-            + "alpha_scalar_moments = 1\nalpha_moment_mapping = {14}\n"
-            + "species_coeffs = {0, 0}\nmoment_coeffs = {1}"
-        )
+    with pytest.raises(ModelError, match="a level of 56 or more; the limit is 32"):
+        read(products_of_components([[(0, 12)] * 4]))
+    with pytest.raises(ModelError, match="over 10000 products of densities"):
+        read(products_of_components(combinations([(mu, 6) for mu in range(8)], 4)))
+    with pytest.raises(ModelError, match="over 2000 invariants"):
+        read(products_of_components([list(enumerate([4, 4, 3, 3, 3, 3]))]))
 
 
 def test_a_file_cut_anywhere_is_refused(read):

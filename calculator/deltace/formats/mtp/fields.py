@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
+from math import prod
 
 import numpy as np
 
@@ -33,12 +34,15 @@ class Field:
 
     def floats(self, *shape: int) -> Floats:
         """Finite numbers, in one level of braces for each entry of the shape."""
-        outline, count = _NUMBER.subn("0", self.text)
+        expected = prod(shape)
+        outline, count = _NUMBER.subn("0", self.text, count=expected + 1)
+        if count > expected:
+            raise self.error(f"holds more numbers than the {expected} expected")
         if _STRAY.search(outline):
             words = (match[0] for match in _WORD.finditer(self.text))
             word = next(word for word in words if not _NUMBER.fullmatch(word))
             raise self.error(f"holds {quoted(word)}, which is not a number")
-        if count != (expected := int(np.prod(shape))):
+        if count < expected:
             raise self.error(f"holds {count} numbers, where {expected} are expected")
         layout = "0"
         for length in reversed(shape):

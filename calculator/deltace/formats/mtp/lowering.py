@@ -22,6 +22,8 @@ from deltace.basis.invariants import couple_values
 from deltace.errors import ModelError
 from deltace.formats.mtp.moments import Label, Program, degrees_in
 
+#: Of 2 + ν, summed over a function's tensors: its level, were every μ zero.
+MAX_ANGULAR_LEVEL = 32
 MAX_DENSITY_PRODUCTS = 10_000
 MAX_FAMILY_TERMS = 2_000
 _CHECKS = 16
@@ -49,6 +51,11 @@ def _families(program: Program, functions: Iterable[int]) -> list[_Family]:
     for function in functions:
         if not (tensors := program.factors.get(int(program.functions[function]))):
             continue
+        if (level := sum(2 + rank for _, rank in tensors)) > MAX_ANGULAR_LEVEL:
+            raise ModelError(
+                f"function {function + 1} of alpha_moment_mapping has a level of {level} or more; "
+                f"the limit is {MAX_ANGULAR_LEVEL}"
+            )
         family = families[tuple(sorted((mu, rank % 2) for mu, rank in tensors))]
         family.functions.append(function)
         count -= len(family.products)
@@ -56,8 +63,7 @@ def _families(program: Program, functions: Iterable[int]) -> list[_Family]:
             family.products.add(tuple(sorted(densities)))
             if count + len(family.products) > MAX_DENSITY_PRODUCTS:
                 raise ModelError(
-                    f"the basis is too large: it has over {MAX_DENSITY_PRODUCTS} products of "
-                    "densities, where level 28 has 1,800"
+                    f"the basis is too large: over {MAX_DENSITY_PRODUCTS} products of densities"
                 )
         count += len(family.products)
     return list(families.values())
