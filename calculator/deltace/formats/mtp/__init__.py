@@ -1,6 +1,5 @@
 """Moment tensor potentials: MLIP-2's .mtp and MLIP-3's .almtp files."""
 
-import hashlib
 import io
 from collections.abc import Sequence
 from pathlib import Path
@@ -15,6 +14,7 @@ from deltace.errors import ModelError
 from deltace.files import PathLike
 from deltace.formats.mtp.lowering import lower
 from deltace.formats.mtp.parsing import Potential, parse
+from deltace.formats.provenance import converted_model
 from deltace.model import Model
 
 MAX_TEXT_BYTES = 32 << 20  # level 28 takes 4 MB
@@ -59,22 +59,14 @@ def read_mtp(path: PathLike, elements: Sequence[str] | None) -> Model:
     """`elements` are the chemical symbols of the file's species, by increasing number."""
     with Path(path).open("rb") as stream:
         text = stream.read(MAX_TEXT_BYTES + 1).partition(_ACTIVE_SET)[0]
-        if len(text) > MAX_TEXT_BYTES:
-            raise ModelError(f"{path}: an MTP may have at most {MAX_TEXT_BYTES >> 20} MiB of text")
-        stream.seek(0)
-        digest = hashlib.file_digest(stream, "sha256").hexdigest()
     try:
+        if len(text) > MAX_TEXT_BYTES:
+            raise ModelError(f"an MTP may have at most {MAX_TEXT_BYTES >> 20} MiB of text")
         # An overflow leaves a number that is not finite, which the core refuses.
         with np.errstate(all="ignore"):
             potential = parse(io.TextIOWrapper(io.BytesIO(text), "utf-8-sig", "replace").read())
             _check_elements(elements := elements or (), potential.species)
             sites = _sites(potential, elements)
-        source = {
-            "format": "MTP",
-            "file": Path(path).name,
-            "sha256": digest,
-            "functions": len(potential.weights),
-        }
-        return Model.from_sites(sites, {"source": source}, [path])
+        return converted_model(sites, path, "MTP", len(potential.weights))
     except ModelError as error:
         raise ModelError(f"{path}: {error}") from None

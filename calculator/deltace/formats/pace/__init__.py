@@ -1,6 +1,5 @@
 """PACE potentials, as LAMMPS' `pair_style pace` computes them."""
 
-import hashlib
 import re
 from pathlib import Path
 
@@ -14,6 +13,7 @@ from deltace.formats.pace.lowering import lower
 from deltace.formats.pace.potential import Centre
 from deltace.formats.pace.text import read_text
 from deltace.formats.pace.yace import read_yace
+from deltace.formats.provenance import converted_model
 from deltace.model import Model
 
 MAX_BYTES = 128 << 20
@@ -30,13 +30,7 @@ def read_pace(path: PathLike) -> Model:
             kind, centres = _parse(data.decode("utf-8-sig", errors="replace"))
             elements = [centre.element for centre in centres]
             sites = [lower(centre, elements) for centre in centres]
-        source = {
-            "format": kind,
-            "file": Path(path).name,
-            "sha256": hashlib.sha256(data).hexdigest(),
-            "functions": sum(len(centre.functions) for centre in centres),
-        }
-        return Model.from_sites(sites, {"source": source}, [path])
+        return converted_model(sites, path, kind, sum(len(centre.functions) for centre in centres))
     except ModelError as error:
         raise ModelError(f"{path}: {error}") from None
 
