@@ -139,6 +139,8 @@ def test_spellings_give_the_same_model(read, content):
         (None, r"2 species: give --elements .*none given"),
         (["Ti"], r"2 species: give --elements .*1 given"),
         (["Ti", "Al", "V"], "3 given"),
+        (["Ti,Al"], "'Ti,Al' is not a chemical symbol"),
+        ("CO", "'CO' is not a chemical symbol"),
         (["Ti", "Ti"], "Ti is given twice"),
         (["Ti", "Xx"], "'Xx' is not a chemical symbol"),
         (["Ti", "X"], "'X' is not a chemical symbol"),

@@ -22,20 +22,20 @@ MAX_TEXT_BYTES = 32 << 20  # level 28 takes 4 MB
 _ACTIVE_SET = b"#MVS_v"
 
 
-def _check_elements(elements: Sequence[str], species: Sequence[int]) -> None:
+def _check_elements(elements: list[str], species: list[int]) -> None:
+    for k, element in enumerate(elements):
+        if not atomic_numbers.get(element):
+            raise ModelError(f"--elements: {element!r} is not a chemical symbol")
+        if element in elements[:k]:
+            raise ModelError(f"--elements: {element} is given twice")
     if len(elements) != len(species):
         raise ModelError(
             f"an MTP file names no elements, and this one has {len(species)} species: give "
             f"--elements with one symbol for each, in the order of the species' numbers "
             f"({len(elements) or 'none'} given)"
         )
-    for k, element in enumerate(elements):
-        if not atomic_numbers.get(element):
-            raise ModelError(f"--elements: {element!r} is not a chemical symbol")
-        if element in elements[:k]:
-            raise ModelError(f"--elements: {element} is given twice")
     by_number = sorted(elements, key=atomic_numbers.__getitem__)
-    if [atomic_numbers[name] for name in by_number] == species and by_number != list(elements):
+    if [atomic_numbers[name] for name in by_number] == species and by_number != elements:
         raise ModelError(
             f"the file numbers its species by atomic number: give --elements {' '.join(by_number)}"
         )
@@ -57,6 +57,7 @@ def _sites(potential: Potential, elements: Sequence[str]) -> list[_core.Site]:
 
 def read_mtp(path: PathLike, elements: Sequence[str] | None) -> Model:
     """`elements` are the chemical symbols of the file's species, by increasing number."""
+    elements = elements.split() if isinstance(elements, str) else list(elements or ())
     with Path(path).open("rb") as stream:
         text = stream.read(MAX_TEXT_BYTES + 1).partition(_ACTIVE_SET)[0]
     try:
@@ -65,7 +66,7 @@ def read_mtp(path: PathLike, elements: Sequence[str] | None) -> Model:
         # An overflow leaves a number that is not finite, which the core refuses.
         with np.errstate(all="ignore"):
             potential = parse(io.TextIOWrapper(io.BytesIO(text), "utf-8-sig", "replace").read())
-            _check_elements(elements := elements or (), potential.species)
+            _check_elements(elements, potential.species)
             sites = _sites(potential, elements)
         return converted_model(sites, path, "MTP", len(potential.weights))
     except ModelError as error:
