@@ -221,6 +221,7 @@ def b_basis():
                 "nradbaseij": BASIS,
                 "rcutij": 4.2 + 0.1 * len(blocks),
                 "dcutij": 0.1,
+                "NameOfCutoffFunctionij": "cos" if blocks else "",
                 "radbase": "SBessel",
                 "radparameters": [5.25],
                 "radcoefficients": (mixing if len(names) == 1 else mixing.ravel()).tolist(),

@@ -89,7 +89,8 @@ def _are_equal(a: radials.Settings, b: radials.Settings) -> bool:
 
 
 def _settings(radial: Fields, core: Fields) -> radials.Settings:
-    radial.choice("NameOfCutoffFunctionij", ["cos"], "cos")
+    if radial.entries.get("NameOfCutoffFunctionij"):
+        radial.choice("NameOfCutoffFunctionij", ["cos"])
     count = radial.integer("nradmaxi", 0, MAX_RADIALS)
     degrees = radial.integer("lmaxi", 0, _core.MAX_DENSITY_L) + 1
     size = radial.integer("nradbaseij", 1, MAX_RADIALS)
