@@ -17,6 +17,7 @@ add_compile_options(-Wall -Wextra $<$<BOOL:${DELTACE_WERROR}>:-Werror>)
 
 if(DELTACE_FUZZ)
   add_compile_options(-g1 -fsanitize=address,undefined -fno-sanitize-recover=all)
+  add_compile_definitions(DELTACE_FUZZ)
   add_link_options(-fsanitize=address,undefined)
 endif()
 

@@ -28,14 +28,7 @@ Array<double> coupling_tensor(int a, int b, int c) {
   if (std::max({a, b, c}) > kMaxCoupledL || c < std::abs(a - b) || c > a + b) {
     throw py::value_error("these degrees do not couple");
   }
-  Array<double> tensor({2 * a + 1, 2 * b + 1, 2 * c + 1});
-  double* next = tensor.mutable_data();
-  for (int i = -a; i <= a; ++i) {
-    for (int j = -b; j <= b; ++j) {
-      for (int k = -c; k <= c; ++k) *next++ = clebsch_gordan(a, i, b, j, c, k);
-    }
-  }
-  return tensor;
+  return Array<double>({2 * a + 1, 2 * b + 1, 2 * c + 1}, clebsch_gordan_tensor(a, b, c).data());
 }
 
 }  // namespace

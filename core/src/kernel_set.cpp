@@ -54,8 +54,8 @@ const KernelSet& select_kernels(std::string name) {
 }
 
 size_t Workspace::memory_usage() const {
-  return slots.bytes() + radials.bytes() + harmonics.bytes() + values.bytes() + gradients.bytes() +
-         tangents.bytes() + features.bytes();
+  return lists.bytes() + slots.bytes() + radials.bytes() + harmonics.bytes() + values.bytes() +
+         gradients.bytes() + tangents.bytes() + features.bytes();
 }
 
 void throw_bad_distance(int atom, int neighbour, double distance, double closest) {

@@ -16,7 +16,7 @@ inline constexpr int kPageShift = 8;
 
 /// One thread's scratch memory.
 struct Workspace {
-  Buffer slots, radials, harmonics, values, gradients, tangents, features;
+  Buffer lists, slots, radials, harmonics, values, gradients, tangents, features;
 
   size_t memory_usage() const;
 };

@@ -13,23 +13,40 @@ namespace {
 
 int whole_vectors(int count, int lanes) { return (count + lanes - 1) / lanes; }
 
-/// Computed once for each kind, and kept for the life of the process.
-const std::vector<CouplingEntry>* coupling_entries(int a, int b, int c) {
-  static std::mutex mutex;
-  static std::map<std::array<int, 3>, std::vector<CouplingEntry>> known;
-  const std::lock_guard lock(mutex);
-  auto& entries = known[{a, b, c}];
-  if (entries.empty() && !is_unrolled(a, b, c)) {
-    for (int k = -c; k <= c; ++k) {
-      for (int i = -a; i <= a; ++i) {
-        for (int j = -b; j <= b; ++j) {
-          const double weight = clebsch_gordan(a, i, b, j, c, k);
-          if (weight != 0) entries.push_back({i + a, j + b, k + c, weight});
-        }
+/// weight(k, first, second) for components counted from 0.
+template <class Weight>
+Contraction contraction(int result_l, int first_l, int second_l, Weight weight) {
+  Contraction made;
+  for (int k = 0; k <= 2 * result_l; ++k) {
+    for (int first = 0, count = 0; first <= 2 * first_l; ++first) {
+      for (int second = 0; second <= 2 * second_l; ++second) {
+        if (weight(k, first, second) == 0) continue;
+        if (count % 4 == 0) made.entries.emplace_back();
+        made.entries.back()[count++ % 4] = {first, second, weight(k, first, second)};
       }
     }
+    made.ends.push_back(int(made.entries.size()));
   }
-  return &entries;
+  return made;
+}
+
+/// Computed once for each kind, and kept for the life of the process.
+const CouplingTable* coupling_table(int a, int b, int c) {
+  if (is_unrolled(a, b, c)) return nullptr;
+  static std::mutex mutex;
+  static std::map<std::array<int, 3>, CouplingTable> known;
+  const std::lock_guard lock(mutex);
+  const auto [place, is_new] = known.try_emplace({a, b, c});
+  if (is_new) {
+    const std::vector<double> tensor = clebsch_gordan_tensor(a, b, c);
+    const auto at = [&](int i, int j, int k) {
+      return tensor[(i * (2 * b + 1) + j) * (2 * c + 1) + k];
+    };
+    place->second = {contraction(c, a, b, [&](int k, int i, int j) { return at(i, j, k); }),
+                     contraction(a, c, b, [&](int i, int k, int j) { return at(i, j, k); }),
+                     contraction(b, c, a, [&](int j, int k, int i) { return at(i, j, k); })};
+  }
+  return &place->second;
 }
 
 /// Gives each node its offset, and sorts the couplings into runs by depth and kind.
@@ -61,7 +78,7 @@ std::vector<int> place_nodes(const std::vector<Node>& nodes, SitePlan& plan) {
     if (nodes[k].kind == NodeKind::kComponent) offsets[k] = offsets[nodes[k].left] + nodes[k].right;
   }
   for (const auto& [key, members] : runs) {
-    CouplingRun run{key[2], key[3], key[1], {}, coupling_entries(key[2], key[3], key[1])};
+    CouplingRun run{key[2], key[3], key[1], {}, coupling_table(key[2], key[3], key[1])};
     for (const int k : members) {
       run.links.push_back({offsets[nodes[k].left], offsets[nodes[k].right], offsets[k]});
     }
@@ -70,32 +87,29 @@ std::vector<int> place_nodes(const std::vector<Node>& nodes, SitePlan& plan) {
   return offsets;
 }
 
-RadialTable plan_table(const Bond& bond, int lanes) {
+RadialTable plan_table(const Bond& bond, int lanes, double cells_per_length) {
   RadialTable table{};
   const size_t count = bond.knots.size() - 1, powers = bond.degree + 1;
-  table.interval_stride = whole_vectors(bond.columns, lanes) * powers * lanes;
-  double* target = table.coefficients.reserve<double>((count + 1) * table.interval_stride);
+  const size_t stride = whole_vectors(bond.columns, lanes) * powers * lanes;
+  double* target = table.coefficients.reserve<double>((count + 1) * stride);
   const double* source = bond.coefficients.data();
-  for (size_t k = 0; k < count; ++k, target += table.interval_stride) {
-    table.intervals.push_back({(bond.knots[k] + bond.knots[k + 1]) / 2, bond.knots[k + 1]});
+  for (size_t k = 0; k < count; ++k, target += stride) {
+    table.intervals.push_back({(bond.knots[k] + bond.knots[k + 1]) / 2, bond.knots[k + 1], target});
     for (int power = bond.degree; power >= 0; --power) {
       for (int column = 0; column < bond.columns; ++column) {
         target[(column / lanes * powers + power) * lanes + column % lanes] = *source++;
       }
     }
   }
-  table.intervals.push_back({bond.cutoff(), std::numeric_limits<double>::infinity()});
+  table.intervals.push_back({bond.cutoff(), std::numeric_limits<double>::infinity(), target});
 
-  const size_t cells = std::clamp<size_t>(4 * count, 256, 4096);
-  table.cells = double(cells);
-  table.cells_per_length = table.cells / bond.cutoff();
-  for (size_t cell = 0, k = 0; cell <= cells; ++cell) {
+  const Interval* interval = table.intervals.data();
+  for (int cell = 0; cell <= kCells; ++cell) {
     // Slightly early, so that rounding cannot place a distance before its cell's first interval.
-    while (table.intervals[k].end <= (double(cell) - 1e-6) / table.cells_per_length) ++k;
-    table.first_in_cell.push_back(uint16_t(k));
+    while (interval->end <= (cell - 1e-6) / cells_per_length) ++interval;
+    table.first_in_cell.push_back(interval);
   }
   table.closest = bond.knots.front();
-  table.cutoff_squared = bond.cutoff() * bond.cutoff();
   table.switch_start = bond.switch_start;
   table.switch_width = bond.switch_width;
   return table;
@@ -138,13 +152,20 @@ SitePlan plan_site(const Site& site, int lanes) {
   const std::vector<int> offsets = place_nodes(site.nodes, plan);
   plan.quadratic = plan_quadratic(site, offsets, plan.node_end);
 
+  double reach = 0;
+  for (const Bond& bond : site.bonds) reach = std::max(reach, bond.cutoff());
+  plan.reach_squared = reach * reach;
+  plan.cells_per_length = kCells / reach;
+  plan.routes.push_back({0, -1});
+  plan.has_one_cutoff = true;
   for (const Bond& bond : site.bonds) {
     Group group = plan_group(bond, site.nodes, offsets, lanes);
     group.first_site = int(plan.tables.size());
     const auto shared = std::find_if(plan.groups.begin(), plan.groups.end(),
                                      [&](const Group& other) { return can_share(group, other); });
-    plan.tables.push_back(plan_table(bond, lanes));
-    plan.tables.back().group = int(shared - plan.groups.begin());
+    plan.tables.push_back(plan_table(bond, lanes, plan.cells_per_length));
+    plan.routes.push_back({bond.cutoff() * bond.cutoff(), int32_t(shared - plan.groups.begin())});
+    plan.has_one_cutoff &= bond.cutoff() == reach;
     if (shared == plan.groups.end()) {
       plan.groups.push_back(std::move(group));
     } else {
@@ -168,9 +189,7 @@ SitePlan plan_site(const Site& site, int lanes) {
 
 size_t SitePlan::memory_usage() const {
   size_t bytes = bytes_of(features) + bytes_of(quadratic.sides);
-  for (const RadialTable& table : tables) {
-    bytes += table.intervals.size() * table.interval_stride * sizeof(double);
-  }
+  for (const RadialTable& table : tables) bytes += table.coefficients.bytes();
   for (const CouplingRun& run : couplings) bytes += bytes_of(run.links);
   for (const PanelRun& run : quadratic.runs) {
     bytes += bytes_of(run.panels) + bytes_of(run.columns) + bytes_of(run.weights);

@@ -10,19 +10,27 @@
 
 namespace deltace {
 
+struct Interval {
+  double middle, end;
+  const double* coefficients;  ///< [vector of columns][power, highest first][lane]
+};
+
+/// Intervals are found through a grid of this many equal cells, up to the site's longest cutoff.
+inline constexpr int kCells = 512;
+
 /// A bond's table, with one more interval, of zeros, beyond the cutoff.
 struct RadialTable {
-  struct Interval {
-    double middle, end;
-  };
-  Buffer coefficients;  ///< [interval][vector of columns][power, highest first][lane]
-  size_t interval_stride;
+  Buffer coefficients;
   std::vector<Interval> intervals;
-  std::vector<uint16_t> first_in_cell;  ///< On a uniform grid: the interval of each cell's start.
-  double cells, cells_per_length;
-  double closest, cutoff_squared;
+  std::vector<const Interval*> first_in_cell;  ///< The last cell is all beyond the cutoff.
+  double closest;
   double switch_start, switch_width;
-  int group;
+};
+
+/// Where neighbours of one element go.
+struct Route {
+  double cutoff_squared;
+  int32_t group;
 };
 
 /// A radial column and the offset of the density that it feeds.
@@ -45,18 +53,28 @@ struct Link {
   int32_t left, right, product;
 };
 
-/// One non-zero coupling coefficient; components count from 0.
-struct CouplingEntry {
-  int32_t left, right, product;
-  double weight;
+/// result[k] = sum of weight × x[first] × y[second] over the entries of k, which come in fours.
+struct Contraction {
+  struct Entry {
+    int32_t first, second;
+    double weight;
+  };
+  std::vector<std::array<Entry, 4>> entries;
+  std::vector<int> ends;  ///< By k.
+};
+
+/// One kind's coefficients, arranged for each of its three blocks as the result.
+struct CouplingTable {
+  Contraction product;   ///< From left and right.
+  Contraction by_left;   ///< From the gradient by the product, and right.
+  Contraction by_right;  ///< From the gradient by the product, and left.
 };
 
 /// Couplings of one kind that do not depend on each other. Their products are contiguous.
 struct CouplingRun {
   int left_l, right_l, l;
   std::vector<Link> links;
-  /// Sorted by product. Empty if the kind is unrolled.
-  const std::vector<CouplingEntry>* entries;
+  const CouplingTable* table;  ///< Null if the kind is unrolled.
 };
 
 /// Kinds that are compiled as straight-line code. The rest, rare and large, loop over entries.
@@ -112,7 +130,11 @@ struct Feature {
 
 struct SitePlan {
   std::vector<RadialTable> tables;  ///< By neighbour element.
+  std::vector<Route> routes;  ///< For ignored types, with group -1, and then by neighbour element.
   std::vector<Group> groups;
+  double reach_squared;  ///< Of the longest cutoff.
+  double cells_per_length;
+  bool has_one_cutoff;
   double closest;     ///< The largest of the tables' least distances.
   double switch_end;  ///< No bond longer than this lowers a nearest-bond switch.
 

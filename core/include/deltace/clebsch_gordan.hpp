@@ -1,6 +1,8 @@
 // Coupling coefficients for real harmonics, usable at build time and at run time.
 #pragma once
 
+#include <vector>
+
 namespace deltace {
 namespace detail {
 
@@ -69,6 +71,17 @@ constexpr double clebsch_gordan(int a, int i, int b, int j, int c, int k) {
     }
   }
   return double(parity_sign(power / 2) * sum);
+}
+
+/// All the coefficients of one coupling, as [i + a][j + b][k + c].
+inline std::vector<double> clebsch_gordan_tensor(int a, int b, int c) {
+  std::vector<double> tensor;
+  for (int i = -a; i <= a; ++i) {
+    for (int j = -b; j <= b; ++j) {
+      for (int k = -c; k <= c; ++k) tensor.push_back(clebsch_gordan(a, i, b, j, c, k));
+    }
+  }
+  return tensor;
 }
 
 }  // namespace deltace

@@ -1,8 +1,7 @@
-// Stage 1: from neighbour lists to the bonds inside the cutoffs.
+// Stage 2: the bonds of a batch of atoms, side by side.
 #pragma once
 
-#include "../kernel_set.hpp"
-#include "simd.hpp"
+#include "filter.hpp"
 
 namespace deltace::DELTACE_ISA {
 
@@ -14,6 +13,7 @@ struct Slot {
   Vector gradient[3];           ///< dE/d(bond), from the reverse pass.
   Vector from_middle;           ///< The length, less the middle of its radial interval.
   const double* table[kLanes];  ///< That interval's coefficients.
+  int32_t cell[kLanes];         ///< Of the grid that leads to the interval.
   int32_t neighbour[kLanes];
   int32_t site[kLanes];  ///< The neighbour's element. Set only in groups of several elements.
 };
@@ -35,47 +35,6 @@ DELTACE_INLINE const RadialTable& table_of(const SitePlan& plan, const Group& gr
   return plan.tables[group.is_mixed ? slot.site[lane] : group.first_site];
 }
 
-/// Writes the bond to `slot` in any case, and returns its squared length.
-DELTACE_INLINE double store_bond(const double* from, const double* positions, int neighbour,
-                                 Slot* slot, int lane) {
-  const double* to = positions + 3 * size_t(neighbour);
-  const double x = to[0] - from[0], y = to[1] - from[1], z = to[2] - from[2];
-  slot->direction[0][lane] = x;
-  slot->direction[1][lane] = y;
-  slot->direction[2][lane] = z;
-  slot->neighbour[lane] = neighbour;
-  return x * x + y * y + z * z;
-}
-
-/// Advances each group's end past the bonds of one atom. NaN counts as inside, to be reported.
-DELTACE_INLINE void filter(const SitePlan& plan, const Atoms& atoms, bool one_element, int atom,
-                           int lane, Slot** ends) {
-  const double* positions = atoms.positions;
-  const double* centre = positions + 3 * size_t(atom);
-  const double from[3] = {centre[0], centre[1], centre[2]};
-  const int *list = atoms.neighbours[atom], count = atoms.neighbour_counts[atom];
-  const int mask = atoms.index_mask;
-  const RadialTable* tables = plan.tables.data();
-  if (one_element) {
-    const double limit = tables->cutoff_squared;
-    Slot* end = ends[0];
-    for (int k = 0; k < count; ++k) {
-      end += !(store_bond(from, positions, list[k] & mask, end, lane) >= limit);
-    }
-    ends[0] = end;
-    return;
-  }
-  const int *types = atoms.types, *site_of_type = atoms.site_of_type;
-  for (int k = 0; k < count; ++k) {
-    const int neighbour = list[k] & mask, site = site_of_type[types[neighbour]];
-    if (site < 0) continue;
-    Slot* end = ends[tables[site].group];
-    end->site[lane] = site;
-    const double squared = store_bond(from, positions, neighbour, end, lane);
-    ends[tables[site].group] = end + !(squared >= tables[site].cutoff_squared);
-  }
-}
-
 DELTACE_INLINE void require_valid_lengths(const SitePlan& plan, const Environment& environment) {
   for (size_t g = 0; g < plan.groups.size(); ++g) {
     const auto [slots, count] = environment.groups[g];
@@ -90,52 +49,96 @@ DELTACE_INLINE void require_valid_lengths(const SitePlan& plan, const Environmen
   }
 }
 
-DELTACE_KERNEL inline void find_bonds(const SitePlan& plan, const Atoms& atoms, const Batch& batch,
-                                      Workspace& workspace, Environment& environment) {
-  int capacity = 1;
-  for (int lane = 0; lane < kLanes; ++lane) {
-    const int atom = environment.atoms[lane] = batch.atoms[lane < batch.count ? lane : 0];
-    if (atoms.neighbour_counts[atom] > capacity) capacity = atoms.neighbour_counts[atom];
-  }
-  const size_t groups = plan.groups.size();
-  Slot* const slots = workspace.slots.reserve<Slot>(groups * capacity);
-  const bool one_element = plan.tables.size() == 1 && !batch.has_ignored_types;
-  Slot* ends[kLanes][kMaxElements];
-  for (int lane = 0; lane < kLanes; ++lane) {
-    for (size_t g = 0; g < groups; ++g) ends[lane][g] = slots + g * capacity;
-    if (lane < batch.count) filter(plan, atoms, one_element, batch.atoms[lane], lane, ends[lane]);
-  }
+/// One group's neighbours of each atom of a batch. Lists lie `stride` entries apart.
+struct Members {
+  int32_t* lists;
+  int stride;
+  int counts[kLanes];
+};
 
-  Vector shortest = splat(2 * kMaxCutoff), total{};
-  for (size_t g = 0; g < groups; ++g) {
-    Slot *const first = slots + g * capacity, *last = first;
-    for (int lane = 0; lane < kLanes; ++lane) last = ends[lane][g] > last ? ends[lane][g] : last;
-    environment.groups[g] = {first, int(last - first)};
-    Vector filled;
-    for (int lane = 0; lane < kLanes; ++lane) filled[lane] = double(ends[lane][g] - first);
-    for (int lane = 0; lane < kLanes; ++lane) {
-      for (Slot* slot = ends[lane][g]; slot < last; ++slot) {
-        slot->neighbour[lane] = environment.atoms[lane];
-        slot->site[lane] = plan.groups[g].first_site;
-      }
+/// Fills as many slots as the longest list needs. Returns the sum of their lengths.
+DELTACE_KERNEL inline Vector fill_slots(const Group& group, const Atoms& atoms,
+                                        const Members& members, SlotRange slots,
+                                        Environment& environment) {
+  const double* const positions = atoms.positions;
+  const Points centres = gather(positions, [&](int lane) { return environment.atoms[lane]; });
+  const size_t stride = members.stride;
+  Vector counts, shortest = environment.shortest, total{};
+  for (int lane = 0; lane < kLanes; ++lane) {
+    counts[lane] = members.counts[lane];
+    int32_t* const list = members.lists + lane * stride;
+    for (int k = members.counts[lane]; k < slots.count; k += kLanes) {
+      *reinterpret_cast<Indices*>(list + k) = Indices{} + environment.atoms[lane];
     }
-    for (Slot* slot = first; slot < last; ++slot) {
-      const Mask real = filled > double(slot - first);
-      const Vector x = real ? slot->direction[0] : splat(2 * kMaxCutoff);
-      const Vector y = real ? slot->direction[1] : Vector{};
-      const Vector z = real ? slot->direction[2] : Vector{};
-      const Vector length = square_root(x * x + y * y + z * z), inverse = 1 / length;
-      slot->direction[0] = x * inverse;
-      slot->direction[1] = y * inverse;
-      slot->direction[2] = z * inverse;
-      slot->length = length;
-      slot->inverse_length = inverse;
-      shortest = length < shortest ? length : shortest;
-      total += length;
-    }
+  }
+  for (int k = 0; k < slots.count; ++k) {
+    Slot& slot = slots.first[k];
+    const int32_t* const entries = members.lists + k;
+    Points bonds =
+        gather(positions, [&](int lane) { return slot.neighbour[lane] = entries[lane * stride]; }) -
+        centres;
+    bonds.x = counts > double(k) ? bonds.x : splat(2 * kMaxCutoff);
+    const Vector length = square_root(bonds.squared_length()), inverse = 1 / length;
+    slot.direction[0] = bonds.x * inverse;
+    slot.direction[1] = bonds.y * inverse;
+    slot.direction[2] = bonds.z * inverse;
+    slot.length = length;
+    slot.inverse_length = inverse;
+    shortest = length < shortest ? length : shortest;
+    total += length;
   }
   environment.shortest = shortest;
-  if (any((shortest < plan.closest) | (total != total))) require_valid_lengths(plan, environment);
+
+  const int *const types = atoms.types, *const site_of_type = atoms.site_of_type;
+  for (int lane = 0; group.is_mixed && lane < kLanes; ++lane) {
+    const int32_t* const list = members.lists + lane * stride;
+    for (int k = 0, count = members.counts[lane]; k < slots.count; ++k) {
+      slots.first[k].site[lane] = k < count ? site_of_type[types[list[k]]] : group.first_site;
+    }
+  }
+  return total;
+}
+
+inline void find_bonds(const SitePlan& plan, const Atoms& atoms, const Batch& batch,
+                       Workspace& workspace, Environment& environment) {
+  int candidates = 0;
+  for (int lane = 0; lane < kLanes; ++lane) {
+    const int atom = environment.atoms[lane] = batch.atoms[lane < batch.count ? lane : 0];
+    if (atoms.neighbour_counts[atom] > candidates) candidates = atoms.neighbour_counts[atom];
+  }
+  const int stride = candidates + kLanes, groups = int(plan.groups.size());
+  int32_t* const lists = workspace.lists.reserve<int32_t>(3 * size_t(kLanes) * stride);
+  int32_t* const group_of = lists + kLanes * stride;
+  const bool needs_sorting = groups > 1 || !plan.has_one_cutoff || batch.has_ignored_types;
+  Members all{lists, stride, {}}, own{group_of + kLanes * stride, stride, {}};
+  for (int lane = 0; lane < batch.count; ++lane) {
+    all.counts[lane] = within_reach(plan, atoms, batch.atoms[lane], lists + lane * stride);
+  }
+  for (int lane = 0; needs_sorting && lane < batch.count; ++lane) {
+    find_groups(plan, atoms, batch.atoms[lane], lists + lane * stride, all.counts[lane],
+                group_of + lane * stride);
+  }
+
+  // Each group takes the slots of its fullest lane, so no bond is paid for more than once.
+  Slot* next =
+      workspace.slots.reserve<Slot>(size_t(groups < kLanes ? groups : kLanes) * candidates);
+  environment.shortest = splat(2 * kMaxCutoff);
+  Vector total{};
+  for (int g = 0; g < groups; ++g) {
+    for (int lane = 0; needs_sorting && lane < batch.count; ++lane) {
+      own.counts[lane] = members_of(g, lists + lane * stride, group_of + lane * stride,
+                                    all.counts[lane], own.lists + lane * stride);
+    }
+    const Members& members = needs_sorting ? own : all;
+    int longest = 0;
+    for (const int count : members.counts) longest = count > longest ? count : longest;
+    environment.groups[g] = {next, longest};
+    total += fill_slots(plan.groups[g], atoms, members, environment.groups[g], environment);
+    next += longest;
+  }
+  if (any((environment.shortest < plan.closest) | (total != total))) {
+    require_valid_lengths(plan, environment);
+  }
 }
 
 }  // namespace deltace::DELTACE_ISA

@@ -91,51 +91,37 @@ void reverse(const CouplingRun& run, const Vector* values, Vector* gradients) {
   }
 }
 
-/// Links that the looped kernels take together, to share each entry and to hide latency.
-constexpr int kTogether = 4;
-
-template <class Visit>
-DELTACE_INLINE void in_bundles(const CouplingRun& run, Visit visit) {
-  const Link* links = run.links.data();
-  int count = int(run.links.size());
-  for (; count > kTogether; count -= kTogether, links += kTogether) visit(Int<kTogether>{}, links);
-  as_constant<kTogether>(count, [&](auto size) { visit(size, links); });
-}
-
-DELTACE_KERNEL void looped_forward(const CouplingRun& run, const Vector* lefts,
-                                   const Vector* rights, Vector* products) {
-  in_bundles(run, [&](auto bundle, const Link* links) {
-    constexpr int size = bundle;
-    const CouplingEntry *entry = run.entries->data(), *const end = entry + run.entries->size();
-    for (int k = 0; k < 2 * run.l + 1; ++k) {
-      Vector product[size] = {};
-      for (; entry < end && entry->product == k; ++entry) {
-        DELTACE_UNROLL
-        for (int n = 0; n < size; ++n) {
-          product[n] += entry->weight * (lefts + links[n].left)[entry->left] *
-                        (rights + links[n].right)[entry->right];
-        }
-      }
+template <bool Adds>
+DELTACE_KERNEL void contract(const Contraction& contraction, const Vector* x, const Vector* y,
+                             Vector* result) {
+  const auto *const first = contraction.entries.data(), *next = first;
+  for (const int end : contraction.ends) {
+    Vector sums[4] = {};
+    for (; next < first + end; ++next) {
       DELTACE_UNROLL
-      for (int n = 0; n < size; ++n) products[links[n].product + k] = product[n];
-    }
-  });
-}
-
-DELTACE_KERNEL void looped_reverse(const CouplingRun& run, const Vector* values,
-                                   Vector* gradients) {
-  in_bundles(run, [&](auto bundle, const Link* links) {
-    constexpr int size = bundle;
-    for (const CouplingEntry entry : *run.entries) {
-      DELTACE_UNROLL
-      for (int n = 0; n < size; ++n) {
-        const int left = links[n].left + entry.left, right = links[n].right + entry.right;
-        const Vector by_both = entry.weight * gradients[links[n].product + entry.product];
-        gradients[left] += by_both * values[right];
-        gradients[right] += by_both * values[left];
+      for (int k = 0; k < 4; ++k) {
+        const auto& entry = (*next)[k];
+        sums[k] += entry.weight * x[entry.first] * y[entry.second];
       }
     }
-  });
+    const Vector total = (sums[0] + sums[1]) + (sums[2] + sums[3]);
+    *result = Adds ? *result + total : total;
+    ++result;
+  }
+}
+
+void looped_forward(const CouplingRun& run, const Vector* lefts, const Vector* rights,
+                    Vector* products) {
+  for (const auto [left, right, product] : run.links) {
+    contract<false>(run.table->product, lefts + left, rights + right, products + product);
+  }
+}
+
+void looped_reverse(const CouplingRun& run, const Vector* values, Vector* gradients) {
+  for (const auto [left, right, product] : run.links) {
+    contract<true>(run.table->by_left, gradients + product, values + right, gradients + left);
+    contract<true>(run.table->by_right, gradients + product, values + left, gradients + right);
+  }
 }
 
 struct Kind {
@@ -155,7 +141,7 @@ constexpr Kind kind_at() {
 template <int... Index>
 Kind kind_of(const CouplingRun& run, std::integer_sequence<int, Index...>) {
   static constexpr Kind kinds[] = {kind_at<Index>()...};
-  if (!run.entries->empty()) return {looped_forward, looped_reverse};
+  if (run.table) return {looped_forward, looped_reverse};
   return kinds[(run.left_l * kSpan + run.right_l) * kSpan + run.l];
 }
 

@@ -1,4 +1,4 @@
-// Stage 5: Clebsch–Gordan products of blocks. The kernels are compiled in coupling.cpp.
+// Stage 6: Clebsch–Gordan products of blocks. The kernels are compiled in coupling.cpp.
 #pragma once
 
 #include "../plan.hpp"

@@ -1,4 +1,4 @@
-// Stage 4: the densities, A[channel][m] = sum over bonds of R[column] Y[m].
+// Stage 5: the densities, A[channel][m] = sum over bonds of R[column] Y[m].
 #pragma once
 
 #include "harmonics.hpp"

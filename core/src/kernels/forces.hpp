@@ -1,4 +1,4 @@
-// Stage 8: from dE/dA to the gradient by each bond, and from there to forces and virials.
+// Stage 9: from dE/dA to the gradient by each bond, and from there to forces and virials.
 #pragma once
 
 #include "harmonics.hpp"

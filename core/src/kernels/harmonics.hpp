@@ -1,4 +1,4 @@
-// Stage 3: real spherical harmonics of unit vectors, by recurrence. Y_lm is at l² + l + m, and the
+// Stage 4: real spherical harmonics of unit vectors, by recurrence. Y_lm is at l² + l + m, and the
 // squares of one l sum to 2l + 1.
 #pragma once
 

@@ -1,4 +1,4 @@
-// Stage 6: the site outputs, as block-sparse quadratic forms in the nodes, and their gradients.
+// Stage 7: the site outputs, as block-sparse quadratic forms in the nodes, and their gradients.
 #pragma once
 
 #include "../plan.hpp"

@@ -1,4 +1,4 @@
-// Stage 2: radial functions and their slopes, from piecewise polynomials.
+// Stage 3: radial functions and their slopes, from piecewise polynomials.
 #pragma once
 
 #include "bonds.hpp"
@@ -11,22 +11,30 @@ DELTACE_INLINE int slope_offset(const Group& group) { return group.column_vector
 /// Odd, so that one column of successive slots does not crowd into a few cache sets.
 DELTACE_INLINE int radial_stride(const Group& group) { return 2 * slope_offset(group) + 1; }
 
-DELTACE_INLINE void locate(const RadialTable& table, Slot& slot, int lane) {
+DELTACE_INLINE void locate(const Interval* const* first_in_cell, Slot& slot, int lane) {
   const double length = slot.length[lane];
-  const double cell = length * table.cells_per_length;
-  size_t k = table.first_in_cell[int(cell < table.cells ? cell : table.cells)];
-  k += length >= table.intervals[k].end;
-  while (__builtin_expect(length >= table.intervals[k].end, false)) ++k;
-  slot.from_middle[lane] = length - table.intervals[k].middle;
-  slot.table[lane] = table.coefficients.data<double>() + k * table.interval_stride;
+  const Interval* interval = first_in_cell[slot.cell[lane]];
+  interval += length >= interval->end;
+  while (__builtin_expect(length >= interval->end, false)) ++interval;
+  slot.from_middle[lane] = length - interval->middle;
+  slot.table[lane] = interval->coefficients;
 }
 
 DELTACE_KERNEL inline void locate_intervals(const SitePlan& plan, const Group& group,
                                             SlotRange slots) {
+  const RadialTable* const tables = plan.tables.data();
+  const Interval* const* const first = tables[group.first_site].first_in_cell.data();
+  const Vector cells_per_length = splat(plan.cells_per_length), last = splat(kCells);
+  const bool is_mixed = group.is_mixed;
+  for (Slot* slot = slots.first; slot < slots.first + slots.count; ++slot) {
+    const Vector place = slot->length * cells_per_length;
+    *reinterpret_cast<Indices*>(slot->cell) =
+        __builtin_convertvector(place < last ? place : last, Indices);
+  }
   for (Slot* slot = slots.first; slot < slots.first + slots.count; ++slot) {
     DELTACE_UNROLL
     for (int lane = 0; lane < kLanes; ++lane) {
-      locate(table_of(plan, group, *slot, lane), *slot, lane);
+      locate(is_mixed ? tables[slot->site[lane]].first_in_cell.data() : first, *slot, lane);
     }
   }
 }

@@ -7,7 +7,11 @@
 
 #define DELTACE_INLINE inline __attribute__((always_inline))
 #define DELTACE_KERNEL __attribute__((noinline, flatten))
+#ifdef DELTACE_FUZZ  // Unrolled code takes Clang's sanitizers half an hour to compile.
+#define DELTACE_UNROLL
+#else
 #define DELTACE_UNROLL _Pragma("GCC unroll 64")
+#endif
 
 namespace deltace::DELTACE_ISA {
 

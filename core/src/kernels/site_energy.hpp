@@ -1,4 +1,4 @@
-// Stage 7: from the outputs to the site energies, through the embedding.
+// Stage 8: from the outputs to the site energies, through the embedding.
 #pragma once
 
 #include "../embedding.hpp"
