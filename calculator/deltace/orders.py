@@ -4,6 +4,7 @@ import numpy as np
 
 from deltace import _core
 from deltace.arrays import Ints
+from deltace.model import Model
 
 
 def body_orders(site: _core.Site) -> Ints:
@@ -21,3 +22,13 @@ def body_orders(site: _core.Site) -> Ints:
                 factors.append(factors[left])
     orders: Ints = 1 + np.array(factors, np.int32)[site.terms[:, :2]].sum(axis=1, dtype=np.int32)
     return orders
+
+
+def up_to_order(model: Model, order: int) -> Model:
+    """The model with no weight on terms of a higher body order. Offsets count as one-body."""
+    sites = []
+    for site in model.core.sites:
+        weights = site.weights * (body_orders(site) <= order)
+        parts = site.element, site.offset, site.bonds, site.nodes, site.terms
+        sites.append(_core.Site(*parts, weights, site.embedding))
+    return Model.from_sites(sites, {})

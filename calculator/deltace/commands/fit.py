@@ -7,7 +7,7 @@ import tomllib
 from pathlib import Path
 from typing import Any
 
-from deltace.data import DataOptions
+from deltace.data import DataOptions, read_frames
 from deltace.errors import DeltaceError
 from deltace.files import check_output
 from deltace.fitting import fit
@@ -31,6 +31,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--size", choices=list(SIZES), help="trades accuracy for run time (default: medium)")
     add("--functions", type=int, metavar="COUNT", help="the most functions for each element")
     add("--cutoff", type=float, metavar="Å", help="for all pairs (default: chosen from the data)")
+    add("--report", metavar="FILE.html", help="write a page with plots of the errors and the model")
     DataOptions.add_arguments(parser)
 
 
@@ -74,13 +75,19 @@ def run(arguments: argparse.Namespace) -> None:
     settings |= {k: v for k in _SETTING_FLAGS if (v := getattr(arguments, k)) is not None}
     inputs = [*arguments.data, *(arguments.test or ()), *filter(None, [arguments.config])]
     check_output(arguments.output, inputs)
+    if arguments.report:
+        check_output(arguments.report, inputs)
+        if Path(arguments.report).resolve() == Path(arguments.output).resolve():
+            raise DeltaceError(f"{arguments.report}: the model and the report need a name each")
+        settings.setdefault("learning_curve", True)
+    options = options.with_arguments(arguments)
     comm = _communicator()
     is_lead = not (comm and comm.rank)
     try:
         model = fit(
             arguments.data,
             test=arguments.test,
-            data=options.with_arguments(arguments),
+            data=options,
             threads=1 if comm and "OMP_NUM_THREADS" not in os.environ else None,
             verbose=True,
             comm=comm,
@@ -93,3 +100,10 @@ def run(arguments: argparse.Namespace) -> None:
     if is_lead:
         model.save(arguments.output)
         print(f"\nWrote {arguments.output}")
+    if is_lead and arguments.report:
+        from deltace.report import write_report  # Matplotlib is slow to import
+
+        files = {"train": arguments.data, "test": arguments.test}
+        sets = {name: read_frames(part, options) for name, part in files.items() if part}
+        write_report(arguments.report, model, sets)
+        print(f"Wrote {arguments.report}")

@@ -6,6 +6,7 @@ from dataclasses import replace
 from deltace.accuracy import measure_errors
 from deltace.data import DataOptions, describe_frames, read_frames
 from deltace.errors import ModelError
+from deltace.files import check_output
 from deltace.loading import load
 
 
@@ -18,11 +19,14 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="SYMBOL",
         help="for an MTP or data file that numbers its atom types: their elements, in order",
     )
+    parser.add_argument("--report", metavar="FILE.html", help="write a page with plots")
     DataOptions.add_arguments(parser)
 
 
 def run(arguments: argparse.Namespace) -> None:
     options = DataOptions().with_arguments(arguments)
+    if arguments.report:
+        check_output(arguments.report, [arguments.model, *arguments.data])
     try:
         model = load(arguments.model)
     except ModelError:
@@ -35,3 +39,8 @@ def run(arguments: argparse.Namespace) -> None:
     frames = read_frames(arguments.data, options)
     errors = measure_errors(model, frames)
     print("\n\n".join(filter(None, [describe_frames(frames), str(errors), errors.outlier_text()])))
+    if arguments.report:
+        from deltace.report import write_report  # Matplotlib is slow to import
+
+        write_report(arguments.report, model, {"test": frames})
+        print(f"\nWrote {arguments.report}")

@@ -7,9 +7,10 @@ import numpy as np
 from scipy.linalg import cholesky, solve_triangular
 
 from deltace.arrays import Floats
+from deltace.data.frame import compositions
 from deltace.data.labels import shear_places
 from deltace.data.options import SHEAR_ORDERS, VOIGT_SHEARS
-from deltace.data.probe import Belief, Case, compositions
+from deltace.data.probe import Belief, Case
 
 _FEWEST = 4  # predictions that are clear of their own error
 
@@ -61,7 +62,10 @@ def match_energies(belief: Belief, cases: Sequence[Case]) -> Match | None:
     cases = [case for case in cases if case.frame.energy is not None and len(case.frame) > 1]
     if len(cases) < _FEWEST:
         return None
-    counts, sizes = compositions(cases), np.array([len(case.frame) for case in cases])
+    counts, sizes = (
+        compositions([case.frame for case in cases]),
+        np.array([len(case.frame) for case in cases]),
+    )
     rows = np.array([case.energy_row for case in cases])
     table = np.column_stack([rows @ belief.weights, np.array([c.frame.energy for c in cases])])
     table -= counts @ np.linalg.lstsq(counts, table, rcond=None)[0]
@@ -70,8 +74,8 @@ def match_energies(belief: Belief, cases: Sequence[Case]) -> Match | None:
     # little of the gaps between phases.
     groups = np.unique([case.frame.group for case in cases], return_inverse=True)[1]
     gaps = np.eye(groups.max() + 1)[groups] * sizes[:, None]
-    shared = [rows @ belief.spread, belief.force_floor * np.hstack([1e3 * counts, 0.1 * gaps])]
-    noise = (0.3 * np.sqrt(sizes) * [belief.noise(case) for case in cases])[:, None]
+    shared = [rows @ belief.spread, belief.force_floor * np.hstack([1e3 * counts, 0.02 * gaps])]
+    noise = (0.15 * np.sqrt(sizes) * [belief.noise(case) for case in cases])[:, None]
     factor = np.hstack(shared) / noise
     covariance = factor @ factor.T
     covariance += np.eye(len(cases)) * (1 + 1e-13 * np.trace(covariance))
@@ -83,6 +87,15 @@ def match_forces(belief: Belief, cases: Sequence[Case]) -> Match | None:
     noise = np.concatenate([np.full(len(case.forces), belief.noise(case)) for case in cases])
     noise = np.hypot(noise, belief.doubt(rows))
     return _match(rows @ belief.weights / noise, np.concatenate([c.forces for c in cases]) / noise)
+
+
+def is_unstable(belief: Belief, cases: Sequence[Case]) -> bool:
+    """Whether displaced atoms are pushed further away in nearly all frames, unlike real matter."""
+    rows = np.array([case.stiffness_row for case in cases if case.stiffness_row is not None])
+    if len(rows) < _FEWEST:
+        return False
+    stiffness = rows @ belief.weights
+    return bool(np.mean(stiffness < 0) > 0.9 and np.mean(stiffness < -2 * belief.doubt(rows)) > 0.5)
 
 
 def _parts(stresses: Floats) -> Floats:

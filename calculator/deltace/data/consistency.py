@@ -13,6 +13,7 @@ from deltace.data import probe, remedies
 from deltace.data.comparison import (
     Match,
     StressMatch,
+    is_unstable,
     match_energies,
     match_forces,
     match_stresses,
@@ -119,22 +120,27 @@ def _outside(match: Match, margin: float) -> bool:
 
 
 def _energy_faults(cases: Sequence[Case]) -> Iterator[_Fault]:
-    if sum(case.frame.energy is not None for case in cases) < 4:
+    if len(cases) < 4 or not (belief := probe.learn(cases, energies=False)):
         return
-    belief = probe.learn(cases, energies=False)
-    if not belief or not (match := match_energies(belief, cases)) or not match.is_clear(0.75):
-        return
-    precise = match.agreement > 0.98 and match.significance > 8
-    rescale = _outside(match, 1.65 if precise else 4 if match.agreement > 0.9 else 8)
-    if rescale or match.factor < 0:
+    first, others = cases[0].frame, len({case.frame.source for case in cases}) - 1
+    source = f"{first.source} and {others} more" if others else first.source
+    match = match_energies(belief, cases)
+    if match and (match.is_clear(0.75) or (match.is_clear(0.6) and _outside(match, 10))):
+        precise = match.agreement > 0.98 and match.significance > 8
+        rescale = _outside(match, 1.65 if precise else 4 if match.agreement > 0.9 else 8)
         causes = ["the forces are gradients, dE/dx"] * (match.factor < 0)
-        causes += ["energies and forces are in different units"] * rescale
-        first, others = cases[0].frame, len({case.frame.source for case in cases}) - 1
+        if causes := causes + ["energies and forces are in different units"] * rescale:
+            yield _Fault(
+                source,
+                f"the energies change by {_times(match.factor)} what the forces imply, so it is "
+                f"likely that {' and that '.join(causes)}",
+                remedies.for_energies(first.conventions, match.factor, _force_size(cases), rescale),
+            )
+    elif is_unstable(belief, cases):
         yield _Fault(
-            f"{first.source} and {others} more" if others else first.source,
-            f"the energies change by {_times(match.factor)} what the forces imply, so it is likely "
-            f"that {' and that '.join(causes)}",
-            remedies.for_energies(first.conventions, match.factor, _force_size(cases), rescale),
+            source,
+            "the forces push displaced atoms further away, so they are likely gradients, dE/dx",
+            remedies.for_forces(first.conventions, -1.0, rescale=False),
         )
 
 

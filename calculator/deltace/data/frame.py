@@ -1,6 +1,6 @@
 """One structure with its labels."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple, TypeVar
 
@@ -61,6 +61,12 @@ class Frame:
     def structure(self) -> tuple[NDArray[np.int64], Floats, Floats, NDArray[np.bool_]]:
         """The arguments of an evaluator's `compute` and `design`."""
         return self.numbers, self.positions, self.cell, self.pbc
+
+
+def compositions(frames: Sequence[Frame]) -> Floats:
+    """The count of each element that is present, [frame, element]."""
+    present = np.unique(np.concatenate([frame.numbers for frame in frames]))
+    return np.array([(frame.numbers[:, None] == present).sum(axis=0) for frame in frames], float)
 
 
 def grouped(items: Iterable[Item], key: Callable[[Item], str]) -> dict[str, list[Item]]:

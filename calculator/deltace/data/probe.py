@@ -11,7 +11,7 @@ from ase.data import chemical_symbols, covalent_radii
 from deltace.arrays import Floats
 from deltace.basis.assembly import Radials, Term, build_site
 from deltace.basis.graph import ONE, Graph
-from deltace.data.frame import Frame, grouped
+from deltace.data.frame import Frame, compositions, grouped
 from deltace.errors import DataError, StructureError
 from deltace.model import Model
 
@@ -20,6 +20,8 @@ _MOST_FRAMES = 300
 _MOST_ATOMS = 16_000
 _LARGEST_FRAME = 5_000
 _MOST_FORCE_ROWS = 9_000
+_RATTLED_ATOMS = 3_000
+_RATTLE = 0.01  # Å
 # The basis. Elements beyond the fourth share a site with those of a like radius.
 _PAIR_FUNCTIONS = 8
 _RADIALS_BY_SITES = {1: 4, 2: 3, 3: 2, 4: 2}
@@ -37,6 +39,8 @@ class Case:
     stress_rows: Floats
     force_rows: Floats  #: Of some components only; none if the frame has no forces.
     forces: Floats
+    #: The second-order change of the energy under a small rattle; of the first few frames only.
+    stiffness_row: Floats | None
 
     @property
     def force_size(self) -> float:
@@ -120,10 +124,11 @@ def design(frames: Sequence[Frame]) -> list[Case]:
     evaluator = _model([members[0] for members in classes], cutoff).evaluator()
 
     generator = np.random.default_rng(0)
-    cases = []
+    cases, rattled = [], 0
     for frame in frames:
+        numbers = stand_in[frame.numbers]
         try:
-            rows = evaluator.design(stand_in[frame.numbers], *frame.structure[1:])
+            rows = evaluator.design(numbers, *frame.structure[1:])
         except StructureError as error:
             raise DataError(f"{frame.origin}: {error}") from None
         forces = np.zeros(0) if frame.forces is None else frame.forces.ravel()
@@ -131,22 +136,22 @@ def design(frames: Sequence[Frame]) -> list[Case]:
         telling = np.flatnonzero(np.abs(rows[7 : 7 + len(forces)]).max(axis=1) > 1e-6)
         kept = generator.permutation(telling)[: _MOST_FORCE_ROWS // len(frames)]
         stress_rows = rows[1:7] / -(frame.volume or np.inf)
-        cases.append(Case(frame, rows[0].copy(), stress_rows, rows[7 + kept], forces[kept]))
+        stiffness = None
+        if (rattled := rattled + len(frame)) <= _RATTLED_ATOMS and len(frame) > 2:
+            step = generator.normal(scale=_RATTLE, size=(len(frame), 3))
+            moved = evaluator.design(numbers, frame.positions + step, frame.cell, frame.pbc)
+            stiffness = step.ravel() @ (rows[7:] - moved[7:])
+        cases.append(
+            Case(frame, rows[0].copy(), stress_rows, rows[7 + kept], forces[kept], stiffness)
+        )
 
     sizes = np.mean([np.abs(case.energy_row) / len(case.frame) for case in cases], axis=0)
     sizes = np.maximum(sizes, 1e-2 * sizes.mean() + 1e-12)
     for case in cases:
-        for rows in (case.energy_row, case.stress_rows, case.force_rows):
-            rows /= sizes
+        for part in (case.energy_row, case.stress_rows, case.force_rows, case.stiffness_row):
+            if part is not None:
+                part /= sizes
     return cases
-
-
-def compositions(cases: Sequence[Case]) -> Floats:
-    """The count of each element that is present, [case, element]."""
-    counts = np.array(
-        [np.bincount(c.frame.numbers, minlength=len(chemical_symbols)) for c in cases]
-    )
-    return counts[:, counts.any(axis=0)].astype(float)
 
 
 def _solve(rows: Floats, labels: Floats, prior: float) -> tuple[Floats, Floats, float]:
@@ -164,7 +169,7 @@ def _solve(rows: Floats, labels: Floats, prior: float) -> tuple[Floats, Floats, 
 def learn(cases: Sequence[Case], *, energies: bool) -> Belief | None:
     """From forces, and energies if asked. None if those labels say nothing."""
     sizes = [case.force_size for case in cases if case.force_size > 1e-3]
-    floor = float(max(np.median(sizes), np.quantile(sizes, 0.95) / 2)) if sizes else 0.3
+    floor = float(max(np.median(sizes), np.quantile(sizes, 0.8) / 2)) if sizes else 0.3
     rows = [case.force_rows / (case.force_size + floor) for case in cases]
     labels = [case.forces / (case.force_size + floor) for case in cases]
     known = [case for case in cases if energies and case.frame.energy is not None]
@@ -174,7 +179,7 @@ def learn(cases: Sequence[Case], *, energies: bool) -> Belief | None:
         # An energy's error is about that of a force, times 1 Å, times the root of the atom count.
         scales = np.array([[np.sqrt(len(c.frame)) * (c.force_size + floor)] for c in known])
         table = np.array([[*case.energy_row, case.frame.energy] for case in known]) / scales
-        counts = compositions(known) / scales
+        counts = compositions([case.frame for case in known]) / scales
         table -= counts @ np.linalg.lstsq(counts, table, rcond=None)[0]
         rows.append(table[:, :-1])
         labels.append(table[:, -1])

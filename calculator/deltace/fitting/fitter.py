@@ -2,14 +2,16 @@
 
 import os
 from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 from threadpoolctl import threadpool_limits
 
 from deltace.accuracy import measure_errors
-from deltace.data import DataOptions, Frame, Source, describe_frames, read_frames
+from deltace.data import DataOptions, Frame, Source, check_labels, describe_frames, read_frames
 from deltace.fitting.examples import FORCES, KINDS
+from deltace.fitting.learning_curve import learning_curve
 from deltace.fitting.settings import Settings
 from deltace.fitting.sizing import Sizing
 from deltace.fitting.stages import Fit, Stages
@@ -55,17 +57,28 @@ def fit(
         `metadata["fit"]` holds the settings and choices, and `metadata["errors"]` the errors.
     """
     checked = Settings.from_mapping(settings)
+    data = data if isinstance(data, DataOptions) else DataOptions.from_mapping(data or {})
     team = Team(thread_count(threads), verbose and not (comm and comm.rank), comm)
 
     def lead() -> Model:
         sets = {"train": read_frames(frames, data)}
         if test is not None:
             sets["test"] = read_frames(test, data)
-        team.say(describe_frames([frame for part in sets.values() for frame in part]))
+        everything = [frame for part in sets.values() for frame in part]
+        team.say(describe_frames(everything))
+        if data.check_labels:
+            check_labels([_as_fitted(frame, checked) for frame in everything])
         return _fit(sets, checked, team)
 
     with threadpool_limits(team.threads):
         return team.run(lead)
+
+
+def _as_fitted(frame: Frame, settings: Settings) -> Frame:
+    """Without the labels that have no weight."""
+    weights = zip(KINDS, settings.group_weights(frame.group), strict=True)
+    unused: dict[str, Any] = {kind: None for kind, weight in weights if not weight}
+    return replace(frame, **unused) if unused else frame
 
 
 def _fit(sets: Mapping[str, Sequence[Frame]], settings: Settings, team: Team) -> Model:
@@ -88,6 +101,8 @@ def _fit(sets: Mapping[str, Sequence[Frame]], settings: Settings, team: Team) ->
     sources = {name: list(dict.fromkeys(f.source for f in part)) for name, part in sets.items()}
     names = [os.path.basename(source) for source in sources["train"]]  # noqa: PTH119
     record = {"data": names, "settings": settings.as_dict(), "choices": choices}
+    if settings.learning_curve:
+        record["learning_curve"] = learning_curve(stages, result, sets.get("test"))
     inputs = [source for part in sources.values() for source in part]
     return Model.from_sites(sites, {"fit": record, "errors": errors}, inputs)
 

@@ -51,6 +51,7 @@ class Settings:
     offsets: Mapping[str, float] = field(default_factory=dict)
     robust: bool = True
     repair: bool = True
+    learning_curve: bool = False
 
     def __post_init__(self) -> None:
         for name, check in _CHECKS.items():
@@ -165,4 +166,5 @@ _CHECKS: dict[str, Check] = {
     "offsets": _table(_element, _between(-1e7, 1e7)),
     "robust": _switch,
     "repair": _switch,
+    "learning_curve": _switch,
 }

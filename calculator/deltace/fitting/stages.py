@@ -47,7 +47,7 @@ class Stages:
         equations = self.team.equations(Columns(basis.design_model()), examples, purpose)
         return Fit(basis, self.tuner.improved(basis, self.tuner.first(basis, equations), steps))
 
-    def _trusted(self, examples: Sequence[Example], fit: Fit | None) -> list[Example]:
+    def trusted(self, examples: Sequence[Example], fit: Fit | None) -> list[Example]:
         """Judged by the errors of a fit, or before there is one, by the labels themselves."""
         if not self.sizing.settings.robust:
             return list(examples)
@@ -72,7 +72,7 @@ class Stages:
         candidates = self._cutoff_candidates()
         if len(candidates) == 1:
             return candidates[0]
-        drawn = self._trusted(sample(self.training.examples, self.sizing.scouting_atoms), None)
+        drawn = self.trusted(sample(self.training.examples, self.sizing.scouting_atoms), None)
         many, scores = self.sizing.scouting_terms(), []
         for cutoffs in candidates:
             examples = self.training.without_repulsion(drawn, cutoffs)
@@ -102,10 +102,10 @@ class Stages:
     def radials(self, cutoffs: Floats) -> Fit:
         """A modest basis on a sample of the data, with its radial functions learned."""
         drawn = sample(self.training.examples, self.sizing.learning_atoms)
-        examples = self._trusted(self.training.without_repulsion(drawn, cutoffs), None)
+        examples = self.trusted(self.training.without_repulsion(drawn, cutoffs), None)
         basis = self._basis(cutoffs, self.sizing.learning_terms(), {})
         fit = self._fit(basis, examples, "weights", 3)
-        examples = self._trusted(examples, fit)
+        examples = self.trusted(examples, fit)
         fit = self._fit(basis, examples, "weights", 4)
         return self._learned(fit, examples, self.sizing.radial_steps)
 
@@ -114,7 +114,7 @@ class Stages:
         cutoffs = learned.basis.cutoffs
         examples = self.training.without_repulsion(self.training.examples, cutoffs)
         basis = self._basis(cutoffs, many, learned.basis.mixing)
-        solution = self._fit(basis, self._trusted(examples, learned), "all data", 5).solution
+        solution = self._fit(basis, self.trusted(examples, learned), "all data", 5).solution
         solution = self.tuner.with_best_energy_share(solution)
         if (strength := self.sizing.settings.prior) != 1:
             solution = replace(solution, precisions=strength * solution.precisions)
