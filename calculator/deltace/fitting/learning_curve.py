@@ -12,7 +12,7 @@ from deltace.fitting.equations import Columns
 from deltace.fitting.stages import Fit, Stages
 
 _HELD_OUT = 0.15  # the share of the training frames, if there is no test set
-_POINTS = 5
+_POINTS = 6
 _FEWEST = 3  # frames
 
 

@@ -50,7 +50,7 @@ def _lowest_by_composition(frames: Sequence[Frame]) -> list[Frame]:
     shares = (counts / counts.sum(axis=1, keepdims=True)).round(6)
     _, kinds, sizes = np.unique(shares, axis=0, return_inverse=True, return_counts=True)
     energies = np.array([np.inf if f.energy is None else f.energy / len(f) for f in frames])
-    members = [np.flatnonzero(kinds.ravel() == kind) for kind in np.argsort(-sizes)[:3]]
+    members = [np.flatnonzero(kinds.ravel() == kind) for kind in np.argsort(-sizes)[:5]]
     return [frames[part[energies[part].argmin()]] for part in members]
 
 
@@ -59,7 +59,7 @@ def equations_of_state(model: Model, frames: Sequence[Frame]) -> Figure:
     calculator = Calculator(model, threads=1)
     solids = [frame for frame in frames if frame.pbc.all() and len(frame) <= 2000]
     chosen = _lowest_by_composition(solids or frames)
-    result, (*axes, far) = panels(len(chosen) + 1)
+    result, (*axes, far) = panels(len(chosen) + 1, 3.6)
     for ax, frame in zip(axes, chosen, strict=True):
         atoms = Atoms(frame.numbers, frame.positions, cell=frame.cell, pbc=frame.pbc)
         formula = atoms.get_chemical_formula(empirical=bool(solids))
@@ -91,11 +91,11 @@ def equations_of_state(model: Model, frames: Sequence[Frame]) -> Figure:
                 )
             ]
             ax.plot(*np.reshape(alike, (-1, 2)).T, ".", color="0.65", ms=3, zorder=1, label="data")
-        top = max(min(energies[0], energies[-1]) - zero, 0.05) * 1.5
+        top = float(np.clip(1.5 * (energies[-1] - zero), 0.3, 3.0))
         ax.set_ylim(max(ax.dataLim.ymin, -top) - 0.05 * top, top)
         ax.set(xlabel="volume (Å³/atom)" if solids else "scale of all lengths", title=formula)
         ax.set_ylabel("energy (eV/atom)")
-        ax.legend(ncols=2)
+        ax.legend(loc="upper center", bbox_to_anchor=(0.5, -0.2), ncols=4, columnspacing=1)
 
         scales = np.linspace(0.4, 1, 30)
         far.plot(scales, scaled_energies(calculator, atoms, scales) - zero, label=formula)
