@@ -1,6 +1,7 @@
 """The potentials and structures that are timed, and the ratio to its peer that each must reach."""
 
 import os
+import re
 import subprocess
 import sys
 from collections.abc import Iterator
@@ -37,6 +38,7 @@ PUBLISHED = {"pace": (8, 15), "mtp": (10, 20)}
 SPECIAL_TARGETS = {"Cu-PBE-core-rep.ace": 14}
 # Not trained, a duplicate in a format that the peer cannot read, or below level 14.
 LEFT_OUT = ("untrained", ".yaml", "level08")
+_SPLINE_WIDTH = re.compile(rb"(deltaSplineBins\s*[:=]\s*)\S+")
 
 
 @dataclass(frozen=True)
@@ -53,11 +55,15 @@ class Case:
         deltace.load(self.source, self.elements).save(path)
         return path
 
-    def peer_commands(self) -> str:
+    def peer_commands(self, fine_splines: bool = False) -> str:
+        """ML-PACE's usual splines are themselves wrong by 1e-6 eV/Å near the cutoff."""
+        source = self.source
         if self.family == "mtp":
-            return f"pair_style mlip {quote(f'load_from={self.source}')}\npair_coeff * *"
-        names = " ".join(self.elements)
-        return f"pair_style pace recursive\npair_coeff * * {quote(self.source)} {names}"
+            return f"pair_style mlip {quote(f'load_from={source}')}\npair_coeff * *"
+        if fine_splines:
+            source = WORK / f"fine-{source.name}"
+            source.write_bytes(_SPLINE_WIDTH.sub(rb"\g<1>0.0002", self.source.read_bytes()))
+        return f"pair_style pace recursive\npair_coeff * * {quote(source)} {' '.join(self.elements)}"
 
     def structure(self, count: int = 2000) -> Atoms:
         """A rattled, nearly cubic supercell with about that many atoms."""

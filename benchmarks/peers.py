@@ -37,11 +37,13 @@ class Result(NamedTuple):
 
 def measure(case: Case) -> Result:
     atoms, lmp = case.structure(), peer_lmp()
-    styles = case.peer_commands(), deltace_commands(case.convert(), case.elements)
+    commands = deltace_commands(case.convert(), case.elements)
+    styles = case.peer_commands(fine_splines=True), commands
     theirs, ours = (single_point(atoms, style, case.elements, lmp=lmp).forces for style in styles)
     error = float(np.abs(theirs - ours).max())
     if not error < FORCE_TOLERANCE:
         sys.exit(f"{case.name}: forces differ by {error:.1e} eV/Å")
+    styles = case.peer_commands(), commands
     peer, own = (step_time(atoms, case.elements, f"{s}\n{FROZEN}", lmp=lmp) for s in styles)
     return Result(case, peer, own, error)
 

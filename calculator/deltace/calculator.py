@@ -59,7 +59,7 @@ class Calculator(ase_calculator.Calculator):
         self._threads = threads
         self._state: tuple[bytes, ...] | None = None
         self._start_evaluator()
-        super().__init__()
+        super().__init__()  # type: ignore[no-untyped-call]
 
     def _start_evaluator(self) -> None:
         self._evaluator = self.model.evaluator(threads=thread_count(self._threads), skin=SKIN)
