@@ -234,3 +234,15 @@ def test_high_ranks_are_the_product_of_their_factors(tmp_path, ls):
     atoms.calc = Calculator(converted(tmp_path, document))
     energy = 1e9 * np.prod([0.4 * (2 * l + 1) ** 0.5 for l in ls]) - 1.5
     assert atoms.get_potential_energy() == pytest.approx(2 * energy, rel=1e-10)
+
+
+def test_a_square_root_does_not_magnify_the_tables_error_at_the_cutoff(tmp_path):
+    """One density, the product of ChebExpCos' two cosine envelopes, whose root is known."""
+    document = yace(parameters=([1, 0.5],) * 2, npoti=("FinnisSinclair",) * 2, dcut=0.01)
+    document["functions"][0] = [files.function(0, [0], [1], [0], [[0]], [100])]
+    calculator = Calculator(converted(tmp_path, document))
+    for r in np.linspace(4.4901, 4.498, 15):
+        a, b = np.pi * r / 9, np.pi * (r - 4.49) / 0.02
+        slope = -20 * np.pi * (np.sin(a) * np.cos(b) / 9 + np.cos(a) * np.sin(b) / 0.02)
+        forces = calculator.get_forces(Atoms("C2", [[0, 0, 0], [r, 0, 0]]))
+        assert forces[0, 0] == pytest.approx(slope, abs=1e-6)

@@ -161,9 +161,14 @@ def test_limits(read, monkeypatch):
         read("bonds: " + "[" * 1_000_000)
     with pytest.raises(ModelError, match="more than 1048576 monomials"):
         read(dump(files.yace(lmax=6, arbitrary=[[6] * 12])))
-    monkeypatch.setattr(pace, "MAX_BYTES", 1000)
-    with pytest.raises(ModelError, match="too large"):
-        read(sample("yace"))
+    for module, limit, kind, message in [
+        (pace.b_basis, "MAX_COEFFICIENTS", "b_basis", "over 5 coefficients"),
+        (pace.leftovers, "MAX_TERMS", "zbl", "over 5 terms"),
+        (pace, "MAX_BYTES", "yace", "too large"),
+    ]:
+        monkeypatch.setattr(module, limit, 5)
+        with pytest.raises(ModelError, match=message):
+            read(sample(kind))
 
 
 @pytest.mark.parametrize("kind", ["yace", "text"])

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import astuple
+from itertools import filterfalse
 
 import numpy as np
 
@@ -11,6 +12,8 @@ from deltace.formats.pace import potential, radials
 from deltace.formats.pace.document import Fields
 from deltace.formats.pace.monomials import coupled_monomials
 from deltace.formats.pace.potential import MAX_RADIALS, Bond, Centre, Embedding, Function
+
+MAX_COEFFICIENTS = 1 << 26
 
 _EMBEDDING = {"ndensityi", "npoti", "parameters", "rho_core_cut", "drho_core_cut"}
 _RADIAL = {
@@ -40,16 +43,19 @@ def read_b_basis(document: Fields) -> list[Centre]:
             raise block.error(f"there is a second block for {' '.join(distinct)}")
     bonds = _bonds(elements, pairs)
 
-    centres = []
+    centres, size = [], 0
     for element, own_bonds in zip(elements, bonds, strict=True):
         embedding = _embedding(pairs[element, element])
-        functions = [
-            _function(fields, names, elements, len(embedding.parameters), own_bonds)
-            for names, block in blocks
-            if names[0] == element and "nbody" in block
-            for fields in block.mappings("nbody")
-            if not _is_skipped(fields)
-        ]
+        functions, densities = [], len(embedding.parameters)
+        for names, block in blocks:
+            listed = block.mappings("nbody") if names[0] == element and "nbody" in block else []
+            for fields in filterfalse(_is_skipped, listed):
+                functions.append(_function(fields, names, elements, densities, own_bonds))
+                size += functions[-1].coefficients.size
+                if size > MAX_COEFFICIENTS:
+                    raise fields.error(
+                        f"the functions expand to over {MAX_COEFFICIENTS} coefficients"
+                    )
         centres.append(Centre(element, 0.0, embedding, own_bonds, functions))
     return centres
 

@@ -17,6 +17,7 @@ from deltace.basis.graph import Graph
 from deltace.basis.invariants import clebsch_gordan
 from deltace.errors import ModelError
 
+MAX_TERMS = 1 << 22
 _MAX_SPLITS = 64
 _ROUNDING = 1e-14
 
@@ -27,6 +28,7 @@ class Leftovers:
     def __init__(self, graph: Graph) -> None:
         self._graph = graph
         self._halves: set[tuple[int, ...]] = set()
+        self._count = 0
 
     def terms(self, nodes: Sequence[int], tensor: Floats) -> tuple[list[tuple[int, int]], Floats]:
         """Terms and their weights by output, for coefficients [m of each node..., output]."""
@@ -43,6 +45,9 @@ class Leftovers:
         rights, tensor = self._coupled([nodes[k] for k in right], tensor)
         tensor[np.abs(tensor) <= _ROUNDING * np.abs(tensor).max(axis=(1, 2), keepdims=True)] = 0
         i, j = np.nonzero(tensor.any(axis=0))
+        self._count += len(i)
+        if self._count > MAX_TERMS:
+            raise ModelError(f"functions that are not invariant need over {MAX_TERMS} terms")
         component = self._graph.component
         pairs = zip(i.tolist(), j.tolist(), strict=True)
         return [(component(*lefts[a]), component(*rights[b])) for a, b in pairs], tensor[:, i, j].T

@@ -2,6 +2,7 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import replace
 from functools import cache, partial
 from itertools import compress
 
@@ -22,6 +23,7 @@ from deltace.formats.pace.probes import Fit, negligible
 # counts as exact, and the most that rounding in a file can explain.
 _NOISE, _EXACT, _ROUNDED = 1e-13, 1e-12, 1e-4
 _MAX_FACTORED_RANK = 12
+_CLOSER_KNOTS = np.array([0.1, 0.03, 0.008, 0.006, 0.004, 0.002, 0.001])  # Å inside the cutoff
 
 
 def lower(centre: Centre, elements: Sequence[str]) -> _core.Site:
@@ -47,6 +49,9 @@ def lower(centre: Centre, elements: Sequence[str]) -> _core.Site:
         weights[Term(core, ONE, len(shapes))] = 1.0
 
     bonds = [_radials(bond, k, densities, two_body, core) for k, bond in enumerate(centre.bonds)]
+    if any(shape.shape == _core.Shape.POWER and shape.exponent < 1 for shape in shapes):
+        # A root magnifies errors where its argument vanishes, as it does for a parting dimer.
+        bonds = [replace(b, kinks=[*b.kinks, *(b.cutoff - _CLOSER_KNOTS)]) for b in bonds]
     weights, bonds = fold_two_body_terms(graph, weights, bonds)
     return build_site(
         centre.element, graph, weights, bonds, offset=centre.offset, embedding=embedding
@@ -115,7 +120,6 @@ def _is_feasible(powers: tuple[tuple[int, int], ...]) -> bool:
 
 def _bases(graph: Graph, products: Sequence[Sequence[int]]) -> list[Factoring | None]:
     """The invariants of each product, or None where there are too many to list."""
-
     feasible = [
         _is_feasible(tuple(sorted((graph.nodes[n].l, count) for n, count in Counter(p).items())))
         for p in products
