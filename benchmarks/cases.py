@@ -63,7 +63,9 @@ class Case:
         if fine_splines:
             source = WORK / f"fine-{source.name}"
             source.write_bytes(_SPLINE_WIDTH.sub(rb"\g<1>0.0002", self.source.read_bytes()))
-        return f"pair_style pace recursive\npair_coeff * * {quote(source)} {' '.join(self.elements)}"
+        return (
+            f"pair_style pace recursive\npair_coeff * * {quote(source)} {' '.join(self.elements)}"
+        )
 
     def structure(self, count: int = 2000) -> Atoms:
         """A rattled, nearly cubic supercell with about that many atoms."""
