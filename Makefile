@@ -12,10 +12,8 @@ INSTALLED := .venv/installed
 PEER := $(CURDIR)/build/peer
 OLDER := $(CURDIR)/build/older-lammps
 
-ifneq ($(wildcard $(PEER)/bin/lmp),)
 export DELTACE_PEER_LMP ?= $(PEER)/bin/lmp
 export DELTACE_OLDER_LAMMPS ?= $(OLDER)
-endif
 
 .PHONY: demo test lint fuzz peer benchmark clean
 
@@ -49,7 +47,7 @@ $(OLDER)/%: | $(INSTALLED)
 	$(BIN)/python -m pip install --quiet --no-deps --target $@ lammps==$*
 
 benchmark: peer
-	DELTACE_PEER_LMP=$(PEER)/bin/lmp $(BIN)/python benchmarks/peers.py
+	$(BIN)/python benchmarks/peers.py
 
 clean:
 	rm -rf .venv build

@@ -1,5 +1,6 @@
 """The time of a whole LAMMPS step."""
 
+import math
 import os
 import re
 import sys
@@ -16,7 +17,7 @@ from deltace.lammps.running import quote, run_script
 REPEATS = 5
 # Atoms stay put, since random weights are no physical potential. The skin is LAMMPS' default, 2 Å.
 FROZEN = "fix move all nve\ntimestep 1e-9"
-_LOOP = re.compile(r"Loop time of (\S+) on \d+ procs for (\d+) steps with (\d+) atoms")
+_LOOP = re.compile(r"Loop time of (\S+) on")
 
 
 def peer_lmp() -> Path:
@@ -41,16 +42,13 @@ def step_time(
 ) -> float:
     """µs per atom and step: the best of several runs of about `seconds` each."""
     with TemporaryDirectory() as folder:
-        script = [
-            "units metal",
-            write_structure(atoms, Path(folder, "structure.data"), elements),
-            commands,
-            "run 0 post no",
-            "variable start timer",
-            "run 1 pre no post no",
-            "variable end timer",
-            f"variable steps equal $(ceil({seconds}/(v_end-v_start)))",
-            *["run ${steps} pre no post no"] * repeats,
-        ]
-        loops = _LOOP.findall(run_script("\n".join(script), folder, **options))[-repeats:]
-    return min(1e6 * float(time) / int(steps) / int(count) for time, steps, count in loops)
+        structure = write_structure(atoms, Path(folder, "structure.data"), elements)
+
+        def best_step(steps: int, runs: int) -> float:
+            script = f"units metal\n{structure}\n{commands}\nrun 0 post no\n"
+            script += f"run {steps} pre no post no\n" * runs
+            loops = _LOOP.findall(run_script(script, folder, timeout=60, **options))[-runs:]
+            return min(float(time) for time in loops) / steps
+
+        steps = math.ceil(seconds / best_step(1, 1))
+        return 1e6 * best_step(steps, repeats) / len(atoms)

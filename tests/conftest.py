@@ -31,6 +31,8 @@ def shared():
 def peer_lmp():
     """A LAMMPS binary with ML-PACE and MLIP-3."""
     path = Path(os.environ.get("DELTACE_PEER_LMP", ""))
+    if path == Path("none"):
+        pytest.skip("this platform has no LAMMPS with ML-PACE and MLIP-3")
     if not path.is_file():
         unavailable("no LAMMPS with ML-PACE and MLIP-3: set DELTACE_PEER_LMP")
     return path.absolute()
