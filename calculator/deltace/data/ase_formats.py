@@ -78,6 +78,8 @@ def read_n2p2(lines: Iterator[str]) -> Iterator[Record]:
             )
         if word == "begin":
             rest = [field for field in rest if not field.startswith("set=")]
+        if word == "atom":
+            rest[3:4] = map(str.capitalize, rest[3:4])
         block.append(" ".join([word, *rest]) + "\n")
         if word == "end":
             text = io.StringIO("".join(block))

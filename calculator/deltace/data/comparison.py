@@ -33,13 +33,20 @@ class StressMatch(NamedTuple):
     shear_order: str
     #: The same for the labels times volume ** -power.
     by_volume_power: dict[int, Match]
-    shear_agreement: float  #: As they were read.
+    #: How well the shears agree in each order.
+    by_shear_order: dict[str, float]
 
-    def is_confirmed(self) -> bool:
-        """Whether the labels are clearly right as they were read."""
-        return (
-            self.match.is_clear(0.9) and 0.3 < self.match.factor < 3 and self.shear_agreement > 0.9
-        )
+    def rules_out(self, other: "StressMatch") -> bool:
+        """Whether these labels are clearly right as read, and wrong if mended as the other."""
+        if other.shear_order != VOIGT_SHEARS:
+            return _far_better(
+                self.by_shear_order[VOIGT_SHEARS], self.by_shear_order[other.shear_order]
+            )
+        return self.match.is_clear(0.85) and 0.3 < self.match.factor < 3
+
+
+def _far_better(agreement: float, rival: float) -> bool:
+    return 1 - rival > 2.5 * (1.03 - agreement)
 
 
 def _match(predicted: Floats, labels: Floats) -> Match | None:
@@ -123,21 +130,11 @@ def match_stresses(belief: Belief, cases: Sequence[Case]) -> StressMatch | None:
         trial = _parts(labels[:, shear_places(order)] / volumes**power) / noise
         return _match(predicted[:, part].ravel(), trial[:, part].ravel())
 
-    def agreement(found: Match | None) -> float:
-        return found.agreement if found else 0.0
-
     shears = {order: match(order, part=slice(3, 6)) for order in SHEAR_ORDERS}
-    order = max(shears, key=lambda order: agreement(shears[order]))
-    best, as_read = shears[order], shears[VOIGT_SHEARS]
-    if not (
-        best and best.is_clear(0.75) and 1 - agreement(as_read) > 2.5 * (1.03 - best.agreement)
-    ):
+    scores = {order: found.agreement if found else 0.0 for order, found in shears.items()}
+    order = max(scores, key=scores.__getitem__)
+    best = shears[order]
+    if not (best and best.is_clear(0.75) and _far_better(scores[order], scores[VOIGT_SHEARS])):
         order = VOIGT_SHEARS
-    if not (whole := match(order)):
-        return None
-    return StressMatch(
-        whole,
-        order,
-        {power: m for power in (0, 1, -1) if (m := match(order, power))},
-        agreement(as_read),
-    )
+    powers = {power: found for power in (0, 1, -1) if (found := match(order, power))}
+    return StressMatch(powers[0], order, powers, scores) if 0 in powers else None

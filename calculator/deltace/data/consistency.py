@@ -179,11 +179,11 @@ def _stress_faults(belief: Belief, cases: Sequence[Case]) -> Iterator[_Fault]:
     }
     # A group holds like structures, on which the probe may be wrong throughout: ask for more.
     causes = {name: _stress_causes(match, 0.93) for name, match in matches.items()}
-    sound = [name for name, m in matches.items() if m and m.is_confirmed()]
     faulty = [name for name in causes if causes[name]]
     overall = _stress_causes(found, 0.7)
 
-    if faulty and sound:
+    worst = matches[faulty[0]] if faulty else None
+    if worst and any(match and match.rules_out(worst) for match in matches.values()):
         yield _Fault(
             cases[0].frame.source,
             f"the stresses of the group {faulty[0]} contradict the forces and energies, and likely "
@@ -194,7 +194,7 @@ def _stress_faults(belief: Belief, cases: Sequence[Case]) -> Iterator[_Fault]:
         return
     whose = "the stresses"
     if faulty and not overall:
-        found, overall = matches[faulty[0]], causes[faulty[0]]
+        found, overall = worst, causes[faulty[0]]
         whose += f" of the group {faulty[0]}"
     if found and overall:
         first, rescale, flip = cases[0].frame, "unit" in overall, "sign" in overall

@@ -31,8 +31,8 @@ def read_extxyz(lines: Iterator[str]) -> Iterator[Record]:
         width = layout[-1][2].stop
         columns = atom_columns(lines, count, width, f"Properties={properties}")
         for name, kind, places in layout:
-            if name in values:
-                raise DataError(f'"{name}" is given twice')
+            if name in values and places.stop - places.start != 3:
+                continue  # the atoms' shares of a total, such as charge or energy
             numeric = kind in "RI" and name.lower() != "species"
             values[name] = floats(columns[places], name).T if numeric else columns[places][0]
         positions = _pop(values, "pos", _pop(values, "positions", None))

@@ -97,17 +97,17 @@ def _head(path: Path) -> bytes:
 def _format(path: Path, head: bytes, given: str | None) -> str:
     signed = (format for pattern, format in _SIGNATURES.items() if re.search(pattern, head))
     try:
-        format = (given or next(signed, None) or filetype(str(path), guess=False)).lower()
+        format = (given or next(signed, None) or filetype(str(path))).lower()
     except UnknownFileTypeError:
-        raise DataError(f"its format is not known; name it with --format, or {_CONVERT}") from None
+        format = ""
     format = _ALIASES.get(format, format)
     readable = format in ioformats and ioformats[format].can_read and format not in _SERVERS
-    if not readable and format not in _FREE_FORMATS:
-        raise DataError(
-            f"cannot read the format {format!r}; there are mlip-cfg, n2p2 and the file formats "
-            "that `ase info --formats` lists"
-        )
-    return format
+    if readable or format in _FREE_FORMATS:
+        return format
+    raise DataError(
+        f"{f'the format {given!r}' if given else 'its format'} is not known. With --format, name "
+        f"mlip-cfg, n2p2 or a file format that `ase info --formats` lists; or {_CONVERT}"
+    )
 
 
 def _for_program_output(options: DataOptions) -> DataOptions:

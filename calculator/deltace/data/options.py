@@ -1,7 +1,7 @@
 """What a file does not say about itself: keys, units, signs and element names."""
 
 import argparse
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field, fields, replace
 from difflib import get_close_matches
 from pathlib import Path
@@ -98,7 +98,7 @@ class DataOptions:
             raise DeltaceError("the data option files must hold a table for each file pattern")
         for pattern, table in self.files.items():
             if (
-                not pattern
+                not Path(pattern).parts
                 or not isinstance(table, Mapping)
                 or {"files", "check_labels"} & {*table}
             ):
@@ -131,13 +131,15 @@ class DataOptions:
         given = {name: getattr(arguments, name, None) for name in (*_TEXT_OPTIONS, "elements")}
         return replace(self, **{name: value for name, value in given.items() if value is not None})
 
-    def patterns_for(self, name: str) -> list[str]:
-        """The patterns in `files` that match the end of this path."""
-        return [pattern for pattern in self.files if Path(name).absolute().match(pattern)]
+    def require_matches(self, names: Collection[str]) -> None:
+        """Refuses a pattern in `files` that none of these paths matches."""
+        for pattern in self.files:
+            if not any(_matches(name, pattern) for name in names):
+                raise DeltaceError(f"there are options for the files {pattern!r}, but none is read")
 
     def for_file(self, name: str) -> Self:
         """With the tables applied that `files` has for this path, in their order."""
-        tables = (self.files[pattern] for pattern in self.patterns_for(name))
+        tables = (table for pattern, table in self.files.items() if _matches(name, pattern))
         return replace(self, **{key: value for table in tables for key, value in table.items()})
 
 
@@ -147,6 +149,10 @@ _TEXT_OPTIONS = {f.name: f.metadata["help"] for f in fields(DataOptions) if f.me
 def flag(name: str) -> str:
     """An option as the command line spells it."""
     return "--" + name.replace("_", "-")
+
+
+def _matches(name: str, pattern: str) -> bool:
+    return Path(name).absolute().match(pattern)
 
 
 def _choice(name: str, value: str) -> str:

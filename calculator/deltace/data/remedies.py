@@ -29,7 +29,7 @@ def _distance(a: float, b: float) -> float:
 def _likeliest(costs: Iterable[tuple[float, str]], most: float) -> list[str]:
     """The cheapest option, and up to two more that are nearly as good."""
     ranked = sorted(cost for cost in costs if cost[0] < most)[:3]
-    return [option for cost, option in ranked if cost < ranked[0][0] + 0.4]
+    return [option for cost, option in ranked if cost < ranked[0][0] + 0.7]
 
 
 def _either(options: Sequence[str], added: str = "") -> str:
@@ -94,11 +94,18 @@ def for_stresses(read: Conventions, found: StressMatch, rescale: bool, flip: boo
     units = _likeliest(costs, 1.5)
     if rescale and not units:
         return ""
-    added = [f"--stress-sign {'compression' if read.stress > 0 else 'tension'}"] if flip else []
-    if found.shear_order != VOIGT_SHEARS:
-        # What the file holds, from what was made of it under the order that was assumed.
-        held = dict(
-            zip(shear_places(read.shear_order)[3:], found.shear_order.split(","), strict=True)
-        )
-        added.append(f"--shear-order {','.join(held[place] for place in sorted(held))}")
-    return _either(units, " ".join(added))
+    sign = f"--stress-sign {'compression' if read.stress > 0 else 'tension'}" if flip else ""
+    if found.shear_order == VOIGT_SHEARS:
+        return _either(units, sign)
+    # Components that are near zero throughout cannot be told apart.
+    least = found.by_shear_order[found.shear_order] - 0.01
+    orders = [found.shear_order, *(o for o, score in found.by_shear_order.items() if score > least)]
+    shears = [f"--shear-order {_held(read, order)}" for order in dict.fromkeys(orders)]
+    options = [f"{unit} {shear}".strip() for shear in shears for unit in units or [""]]
+    return _either(options[:3], sign)
+
+
+def _held(read: Conventions, order: str) -> str:
+    """The order in the file, if the shears as they were read are in this one."""
+    held = dict(zip(shear_places(read.shear_order)[3:], order.split(","), strict=True))
+    return ",".join(held[place] for place in sorted(held))

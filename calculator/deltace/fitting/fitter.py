@@ -66,6 +66,7 @@ def fit(
             sets["test"] = read_frames(test, data)
         everything = [frame for part in sets.values() for frame in part]
         team.say(describe_frames(everything))
+        data.require_matches({frame.source for frame in everything})
         if data.check_labels:
             check_labels([_as_fitted(frame, checked) for frame in everything])
         return _fit(sets, checked, team)
