@@ -77,7 +77,7 @@ def read_n2p2(lines: Iterator[str]) -> Iterator[Record]:
                 f"expected {'end' if block else 'begin'}, but found {line.strip()!r:.60}"
             )
         if word == "begin":
-            rest = [field for field in rest if not field.startswith("set=")]
+            rest = [field for field in rest if not field.lower().startswith("set=")]
         if word == "atom":
             rest[3:4] = map(str.capitalize, rest[3:4])
         block.append(" ".join([word, *rest]) + "\n")
