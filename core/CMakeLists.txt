@@ -4,8 +4,10 @@ add_library(deltace_core STATIC
   src/buffer.cpp
   src/embedding.cpp
   src/evaluator.cpp
+  src/joined_atoms.cpp
   src/kernel_set.cpp
   src/lattice.cpp
+  src/many_evaluator.cpp
   src/model.cpp
   src/model_file.cpp
   src/neighbour_list.cpp

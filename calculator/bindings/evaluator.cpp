@@ -3,6 +3,7 @@
 #include <cstring>
 #include <mutex>
 
+#include "ase_conventions.hpp"
 #include "bindings.hpp"
 #include "deltace/structure_evaluator.hpp"
 
@@ -11,24 +12,12 @@ namespace {
 
 using namespace pybind11::literals;
 
-/// The core's virial components in ASE's order: xx yy zz yz xz xy.
-void to_voigt(double* virial) { std::swap(virial[3], virial[5]); }
-
 class AseEvaluator {
  public:
-  /// `symbols` are the chemical symbols by atomic number.
   AseEvaluator(const Model& model, std::vector<std::string> symbols, int threads, double skin,
                std::string instruction_set)
       : evaluator_(model, {threads, std::move(instruction_set)}, skin),
-        symbols_(std::move(symbols)),
-        site_of_number_(symbols_.size(), -1) {
-    for (size_t site = 0; site < model.sites.size(); ++site) {
-      const std::string& element = model.sites[site].element;
-      const auto found = std::find(symbols_.begin(), symbols_.end(), element);
-      if (found != symbols_.end()) site_of_number_[found - symbols_.begin()] = int(site);
-      elements_ += (site ? ", " : "") + element;
-    }
-  }
+        elements_(model, std::move(symbols)) {}
 
   py::tuple compute(const Array<int64_t>& numbers, const Array<double>& positions,
                     const Array<double>& cell, const Array<bool>& periodic, bool atom_virials) {
@@ -77,31 +66,17 @@ class AseEvaluator {
     const std::lock_guard lock(mutex_);
     try {
       sites_.resize(structure.count);
-      for (int atom = 0; atom < structure.count; ++atom) {
-        const uint64_t number = number_of[atom];
-        sites_[atom] = number < symbols_.size() ? site_of_number_[number] : -1;
-        if (sites_[atom] >= 0) continue;
-        throw AtomError(atom, -1, "is not an element of the model, which has " + elements_);
-      }
+      elements_.find_sites(number_of, structure.count, sites_.data());
       structure.sites = sites_.data();
       task(structure);
     } catch (const AtomError& error) {
-      const auto name = [&](int atom) {
-        const uint64_t number = number_of[atom];
-        return std::to_string(atom) + " (" + (number < symbols_.size() ? symbols_[number] : "?") +
-               ") ";
-      };
-      const auto [low, high] = std::minmax(error.atom, error.neighbour);
-      throw StructureError(
-          (low < 0 ? "atom " + name(high) : "atoms " + name(low) + "and " + name(high)) +
-          error.what());
+      throw StructureError(elements_.describe(error, number_of));
     }
   }
 
   StructureEvaluator evaluator_;
-  std::vector<std::string> symbols_;
-  std::vector<int> site_of_number_, sites_;
-  std::string elements_;
+  Elements elements_;
+  std::vector<int> sites_;
   std::mutex mutex_;
 };
 

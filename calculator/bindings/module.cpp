@@ -39,5 +39,6 @@ PYBIND11_MODULE(_core, module) {
   py::register_local_exception_translator(translate);
   bind_model(module);
   bind_evaluator(module);
+  bind_many_evaluator(module);
   module.def("clebsch_gordan", coupling_tensor);
 }

@@ -127,6 +127,23 @@ class Evaluator:
     ) -> Floats:
         """One column for each term: its energy, six virial components and 3N forces."""
 
+class ManyEvaluator:
+    """As Evaluator, for structures whose atoms follow one another in the arrays."""
+
+    list_builds: int
+    def __init__(self, model: Model, symbols: Sequence[str], threads: int, skin: float) -> None: ...
+    def compute(
+        self,
+        counts: ArrayLike,
+        numbers: ArrayLike,
+        positions: ArrayLike,
+        cells: ArrayLike,
+        pbc: ArrayLike,
+        labels: Sequence[int],
+        /,
+    ) -> tuple[Floats, Floats, Floats, Floats]:
+        """Energies, site energies, forces and virials. An error names a structure by its label."""
+
 def clebsch_gordan(a: int, b: int, c: int, /) -> Floats: ...
 def instruction_sets() -> list[str]: ...
 def parse_model(data: bytes, name: str) -> Model: ...

@@ -1,31 +1,26 @@
 """The ASE calculator."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from functools import cached_property
+from itertools import islice
 from typing import Any
 
 import numpy as np
 from ase import Atoms
 from ase.calculators import calculator as ase_calculator
 
+from deltace import _core
 from deltace.arrays import cell_volume
 from deltace.errors import DeltaceError
 from deltace.files import PathLike
 from deltace.loading import load
+from deltace.many import Results, State, evaluate_states, state_of
 from deltace.model import Model
 from deltace.threads import thread_count
 
 SKIN = 1.0  # Å
+PORTION = 8192  # structures in one call of the core
 _STATE_NAMES = ("numbers", "positions", "cell", "pbc")
-
-
-def _state_of(atoms: Atoms) -> tuple[bytes, ...]:
-    """All that results depend on. Comparing bytes is far quicker than ASE's own comparison."""
-    return (
-        np.asarray(atoms.numbers, np.int64).tobytes(),
-        np.asarray(atoms.positions, float).tobytes(),
-        atoms.cell.array.tobytes(),
-        atoms.pbc.tobytes(),
-    )
 
 
 class Calculator(ase_calculator.Calculator):
@@ -57,7 +52,7 @@ class Calculator(ase_calculator.Calculator):
             raise DeltaceError(f"device {device!r} is not available: deltace runs on 'cpu'")
         self.model = model if isinstance(model, Model) else load(model)
         self._threads = threads
-        self._state: tuple[bytes, ...] | None = None
+        self._state: State | None = None
         self._start_evaluator()
         super().__init__()  # type: ignore[no-untyped-call]
 
@@ -84,7 +79,7 @@ class Calculator(ase_calculator.Calculator):
 
     @atoms.setter
     def atoms(self, atoms: Atoms | None) -> None:
-        self._state = None if atoms is None else _state_of(atoms)
+        self._state = None if atoms is None else state_of(atoms)
         self.results = {}
 
     def set(self, **parameters: Any) -> dict[str, Any]:
@@ -95,7 +90,7 @@ class Calculator(ase_calculator.Calculator):
     def check_state(self, atoms: Atoms, tol: float = 0.0) -> list[str]:
         if self._state is None:
             return list(ase_calculator.all_changes)
-        parts = zip(_STATE_NAMES, self._state, _state_of(atoms), strict=True)
+        parts = zip(_STATE_NAMES, self._state, state_of(atoms), strict=True)
         return [name for name, old, new in parts if old != new]
 
     def calculate(
@@ -123,12 +118,73 @@ class Calculator(ase_calculator.Calculator):
             if "stresses" in wanted:
                 self.results["stresses"] = virials / -volume
 
+    def calculate_many(self, structures: Iterable[Atoms]) -> list[Results]:
+        """Evaluate structures of any sizes together; for small ones, far faster than one by one.
+
+        Returns a dictionary for each, like `results`: "energy", "free_energy", "energies", "forces"
+        and, if its cell has a volume, "stress". Constraints are not applied. Neither the structures
+        nor `results` change.
+        """
+        if isinstance(structures, Atoms):
+            raise DeltaceError("calculate_many takes a list of structures, not a single Atoms")
+        results: list[Results] = []
+        states = map(state_of, structures)
+        while portion := list(islice(states, PORTION)):
+            labels = range(len(results), len(results) + len(portion))
+            results += evaluate_states(self._many_evaluator, portion, labels)
+        return results
+
+    def attach(self, images: Iterable[Atoms]) -> None:
+        """Give each image of an NEB a calculator. Asking one evaluates all that have moved."""
+        band = list(images)
+        for image in band:
+            image.calc = _ImageCalculator(self, band)
+
+    @cached_property
+    def _many_evaluator(self) -> _core.ManyEvaluator:
+        return self.model.many_evaluator(threads=thread_count(self._threads), skin=SKIN)
+
     def _get_name(self) -> str:
         return "deltace"
 
     def __getstate__(self) -> dict[str, Any]:
-        return {key: value for key, value in vars(self).items() if key != "_evaluator"}
+        return {key: value for key, value in vars(self).items() if "_evaluator" not in key}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state)
         self._start_evaluator()
+
+
+class _ImageCalculator(Calculator):
+    """Belongs to one image of a band, and shares the evaluators of the calculator that made it."""
+
+    def __init__(self, parent: Calculator, band: list[Atoms]) -> None:
+        self._parent = parent
+        self._band = band
+        super().__init__(parent.model, parent._threads)
+
+    def _start_evaluator(self) -> None:
+        self._evaluator = self._parent._evaluator
+
+    def calculate(
+        self,
+        atoms: Atoms | None = None,
+        properties: Sequence[str] | None = None,
+        system_changes: Sequence[str] = (),
+    ) -> None:
+        moved = [
+            (index, image.calc, state)
+            for index, image in enumerate(self._band)
+            if isinstance(image.calc, _ImageCalculator)
+            and image.calc._parent is self._parent
+            and image.calc._state != (state := state_of(image))
+        ]
+        if moved:
+            labels, calculators, states = zip(*moved, strict=True)
+            results = evaluate_states(self._parent._many_evaluator, states, labels)
+            for calculator, state, result in zip(calculators, states, results, strict=True):
+                calculator.results, calculator._state = result, state
+        # Left over: a structure from outside the band, or a property that needs a call of its own.
+        is_known = atoms is not None and self._state == state_of(atoms)
+        if not (is_known and self.results.keys() >= set(properties or ["energy"])):
+            super().calculate(atoms, properties, system_changes)

@@ -60,6 +60,10 @@ class Model:
         """The model scheduled for this CPU, with a neighbour list of its own."""
         return _core.Evaluator(self.core, chemical_symbols, threads, skin, instruction_set)
 
+    def many_evaluator(self, *, threads: int, skin: float) -> _core.ManyEvaluator:
+        """As `evaluator`, for many structures at once."""
+        return _core.ManyEvaluator(self.core, chemical_symbols, threads, skin)
+
     def __reduce__(self) -> tuple[Any, ...]:
         return _from_bytes, (self.core.to_bytes(), self.inputs)
 

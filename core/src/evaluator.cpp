@@ -13,7 +13,6 @@ namespace deltace {
 namespace {
 
 constexpr int kMaxThreads = 1024;
-constexpr int kLeastAtomsPerThread = 32;
 constexpr int kLeastAtomsPerShare = 256;
 
 /// Threads take fixed shares of the atoms and sum into private arrays, which are then added up in
@@ -48,7 +47,7 @@ struct Evaluator::State {
     // Several shares each even out regions of different cost.
     const long total = atoms.centre_count;
     const long shares = threads * std::clamp<long>(total / threads / kLeastAtomsPerShare, 1, 8);
-    for (long share = index; share < shares; share += threads) {
+    for (long share = index % threads; share < shares; share += threads) {
       for (long k = total * share / shares, end = total * (share + 1) / shares; k < end; ++k) {
         const int atom = atoms.centres[k], site = atoms.site_of_type[atoms.types[atom]];
         if (site < 0) continue;
@@ -144,6 +143,15 @@ Totals Evaluator::compute(const Atoms& atoms, const PerAtom& out) {
     for (int k = 0; k < 6; ++k) totals.virial[k] += worker.tally.totals.virial[k];
   }
   return totals;
+}
+
+Totals Evaluator::compute_as(int thread, const Atoms& atoms, const PerAtom& out) {
+  State& state = *state_;
+  Tally tally{out, {}, nullptr};
+  state.for_each_batch(atoms, thread, 1, [&](const SitePlan& plan, const Batch& batch) {
+    state.kernels->evaluate(plan, atoms, batch, state.workers[thread].workspace, tally);
+  });
+  return tally.totals;
 }
 
 void Evaluator::design(const Atoms& atoms, const int* owners, double* rows, size_t varied) {

@@ -50,6 +50,8 @@ struct Totals {
 /// The kernel builds that this CPU can run, fastest first.
 std::vector<std::string> instruction_sets();
 
+inline constexpr int kLeastAtomsPerThread = 32;
+
 struct Options {
   /// The most threads to use; small systems use fewer. Results repeat exactly for a given count.
   int threads = 1;
@@ -67,6 +69,10 @@ class Evaluator {
 
   /// Throws AtomError if atoms coincide or a number is not finite; `out` is then unspecified.
   Totals compute(const Atoms& atoms, const PerAtom& out);
+
+  /// As `compute`, on the calling thread alone, with the scratch memory of one of Options::threads.
+  /// Calls with different `thread` may run at the same time.
+  Totals compute_as(int thread, const Atoms& atoms, const PerAtom& out);
 
   /// Fills the rows of a least-squares problem, on one thread: column k holds the results of a
   /// linear model whose only weight is a 1 on term k, with terms counted through the sites in
