@@ -50,10 +50,13 @@ class Case:
     cell: Atoms
     target: float
 
+    @property
+    def model_path(self) -> Path:
+        return WORK / f"{self.name}.dace"
+
     def convert(self) -> Path:
-        path = WORK / f"{self.name}.dace"
-        deltace.load(self.source, self.elements).save(path)
-        return path
+        deltace.load(self.source, self.elements).save(self.model_path)
+        return self.model_path
 
     def peer_commands(self, fine_splines: bool = False) -> str:
         """ML-PACE's usual splines are themselves wrong by 1e-6 eV/Å near the cutoff."""
