@@ -4,6 +4,7 @@ add_library(deltace_core STATIC
   src/buffer.cpp
   src/embedding.cpp
   src/evaluator.cpp
+  src/hessian_builder.cpp
   src/joined_atoms.cpp
   src/kernel_set.cpp
   src/lattice.cpp
@@ -12,6 +13,7 @@ add_library(deltace_core STATIC
   src/model_file.cpp
   src/neighbour_list.cpp
   src/plan.cpp
+  src/plan_hessian.cpp
   src/plan_quadratic.cpp
   src/structure_evaluator.cpp
   src/thread_pool.cpp)

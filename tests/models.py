@@ -12,6 +12,12 @@ from deltace.basis.factoring import factor
 from deltace.basis.graph import ONE, Graph
 from deltace.basis.products import products_within
 
+SWITCHES = {
+    "core": _core.Switch.CORE,
+    "crowding": _core.Switch.CROWDING,
+    "nearest": _core.Switch.NEAREST_BOND,
+}
+
 
 def cosines(cutoff, count, phase):
     def functions(r):
@@ -27,7 +33,7 @@ def random_model(
 ):
     """Cutoffs differ by ordered pair. With `shared`, all elements feed the same densities.
 
-    `embedding` is None for a linear model, or "core" or "nearest" for the two kinds of switch.
+    `embedding` is None for a linear model, or a kind of switch from SWITCHES.
     """
     rng = np.random.default_rng(len(elements) + order + degree)
     sites = []
@@ -52,6 +58,8 @@ def random_model(
         }
         if embedding:
             weights[Term(graph.density(0, (0, 1)), ONE, 3)] = 1.0
+        if embedding == "crowding":
+            weights[Term(graph.density(0, (0, 2)), ONE, 4)] = 1.0
         site = build_site(
             element,
             graph,
@@ -69,8 +77,7 @@ def switched_embedding(kind):
         _core.EmbeddingFunction(_core.Shape.SHIFTED_POWER, 1.2, 0.5),
         _core.EmbeddingFunction(_core.Shape.POWER, 0.4, 1.5),
     ]
-    switch = {"core": _core.Switch.CORE, "nearest": _core.Switch.NEAREST_BOND}[kind]
-    return _core.Embedding(functions, switch, 0.1, 4.0)
+    return _core.Embedding(functions, SWITCHES[kind], 0.1, 4.0)
 
 
 def rattled_alloy(elements=("Si",), repeat=2, seed=0) -> Atoms:

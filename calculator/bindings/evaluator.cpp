@@ -48,6 +48,21 @@ class AseEvaluator {
     return table;
   }
 
+  py::tuple hessian(const Array<int64_t>& numbers, const Array<double>& positions,
+                    const Array<double>& cell, const Array<bool>& periodic) {
+    auto owned = std::make_unique<BlockMatrix>();
+    BlockMatrix& matrix = *owned;
+    run(numbers, positions, cell, periodic,
+        [&](const Structure& structure) { matrix = evaluator_.hessian(structure); });
+    const py::capsule owner(owned.get(),
+                            [](void* held) { delete static_cast<BlockMatrix*>(held); });
+    static_cast<void>(owned.release());
+    const auto view = [&](const auto& items) {
+      return py::array(items.size(), items.data(), owner);
+    };
+    return py::make_tuple(view(matrix.blocks), view(matrix.columns), view(matrix.row_starts));
+  }
+
   const StructureEvaluator& core() const { return evaluator_; }
 
  private:
@@ -89,6 +104,7 @@ void bind_evaluator(py::module_& module) {
            "symbols"_a, "threads"_a = 1, "skin"_a = 0.0, "instruction_set"_a = "",
            py::call_guard<py::gil_scoped_release>())
       .def("compute", &AseEvaluator::compute)
+      .def("hessian", &AseEvaluator::hessian)
       .def("design", &AseEvaluator::design, "numbers"_a, "positions"_a, "cell"_a, "pbc"_a,
            "varied"_a = 0)
       .def_property_readonly(

@@ -127,6 +127,11 @@ class Evaluator:
     ) -> Floats:
         """One column for each term: its energy, six virial components and 3N forces."""
 
+    def hessian(
+        self, numbers: ArrayLike, positions: ArrayLike, cell: ArrayLike, pbc: ArrayLike, /
+    ) -> tuple[Floats, ArrayLike, ArrayLike]:
+        """3 × 3 blocks in compressed rows: their entries, their columns, and where rows start."""
+
 class ManyEvaluator:
     """As Evaluator, for structures whose atoms follow one another in the arrays."""
 

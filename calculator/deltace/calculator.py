@@ -3,20 +3,24 @@
 from collections.abc import Iterable, Sequence
 from functools import cached_property
 from itertools import islice
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from ase import Atoms
 from ase.calculators import calculator as ase_calculator
 
 from deltace import _core
-from deltace.arrays import cell_volume
+from deltace.arrays import Floats, cell_volume
 from deltace.errors import DeltaceError
 from deltace.files import PathLike
 from deltace.loading import load
 from deltace.many import Results, State, evaluate_states, state_of
 from deltace.model import Model
 from deltace.threads import thread_count
+
+if TYPE_CHECKING:
+    from ase.vibrations import VibrationsData
+    from phonopy import Phonopy
 
 SKIN = 1.0  # Å
 PORTION = 8192  # structures in one call of the core
@@ -117,6 +121,33 @@ class Calculator(ase_calculator.Calculator):
             self.results["stress"] = virial / -volume
             if "stresses" in wanted:
                 self.results["stresses"] = virials / -volume
+
+    def get_hessian(self, atoms: Atoms, *, sparse: bool = False) -> Any:
+        """The 3N × 3N second derivatives of the energy in eV/Å², with no regard to constraints.
+
+        A NumPy array or, with `sparse`, a `scipy.sparse.bsr_array` of 3 × 3 blocks.
+        """
+        from deltace import hessians  # here, since what it needs of scipy and ASE is slow to import
+
+        hessian = hessians.sparse_hessian(self._evaluator, atoms)
+        if sparse:
+            return hessian
+        every = range(len(atoms))
+        return hessians.dense_blocks(hessian, every, every).reshape(hessian.shape)
+
+    def get_vibrations(
+        self, atoms: Atoms, indices: Sequence[int] | None = None
+    ) -> "VibrationsData":
+        """The normal modes of the given atoms; by default, of all that no constraint fixes."""
+        from deltace import hessians
+
+        return hessians.vibrations(self._evaluator, atoms, indices)
+
+    def get_force_constants(self, phonon: "Phonopy") -> Floats:
+        """For `phonon.force_constants`: those of its supercell, in its units and compact form."""
+        from deltace import hessians
+
+        return hessians.force_constants(self._evaluator, phonon)
 
     def calculate_many(self, structures: Iterable[Atoms]) -> list[Results]:
         """Evaluate structures of any sizes together; for small ones, far faster than one by one.

@@ -53,6 +53,8 @@ void evaluate(const Model& model, const std::string& instruction_set) {
   check(allocations == before, "the second step allocated");
   std::vector<double> rows((7 + 3 * kAtoms) * evaluator.evaluator().term_count() + 1);
   evaluator.design(structure, rows.data());
+  check(evaluator.hessian(structure).blocks == evaluator.hessian(structure).blocks,
+        "the Hessian does not repeat");
 }
 
 }  // namespace
@@ -80,6 +82,7 @@ extern "C" __attribute__((visibility("default"))) int LLVMFuzzerTestOneInput(con
       evaluate(model, instruction_set);
     } catch (const AtomError&) {
     } catch (const StructureError&) {
+    } catch (const ModelError&) {  // too large for Hessians
     }
   }
   return 0;

@@ -5,12 +5,12 @@
 
 namespace deltace {
 
-struct ValueAndSlope {
-  double value, slope;
+struct Derivatives {
+  double value, slope, curvature;
 };
 
 /// Rises from 0 at `start` to 1 at `start + width`, with two continuous derivatives.
-ValueAndSlope smooth_step(double x, double start, double width);
+Derivatives smooth_step(double x, double start, double width);
 
 struct Embedded {
   double energy;
@@ -20,5 +20,10 @@ struct Embedded {
 /// Replaces each output by the derivative of the energy by it. Outputs lie `stride` numbers apart.
 /// `bond_switch` is read only for Switch::kNearestBond.
 Embedded embed(const Embedding& embedding, double* outputs, int stride, double bond_switch);
+
+/// Adds the energy's second derivatives to a square matrix, with a row for each output and a last
+/// one for the length that `bond_switch` is a function of. All numbers lie `stride` apart.
+void embedding_curvatures(const Embedding& embedding, const double* outputs, int stride,
+                          Derivatives bond_switch, double* matrix);
 
 }  // namespace deltace

@@ -4,6 +4,7 @@
 #include <exception>
 #include <utility>
 
+#include "hessian_builder.hpp"
 #include "kernel_set.hpp"
 #include "per_atom.hpp"
 #include "text.hpp"
@@ -36,6 +37,7 @@ struct Evaluator::State {
   size_t term_count = 0;
   std::vector<Worker> workers;
   ThreadPool pool;
+  std::unique_ptr<HessianBuilder> hessians;
 
   /// Calls run(plan, batch) for thread `index`'s shares of the centres, gathered by element.
   template <class Run>
@@ -163,6 +165,14 @@ void Evaluator::design(const Atoms& atoms, const int* owners, double* rows, size
   state.for_each_batch(atoms, 0, 1, [&](const SitePlan& plan, const Batch& batch) {
     state.kernels->design(plan, atoms, batch, state.workers[0].workspace, target);
   });
+}
+
+BlockMatrix Evaluator::hessian(const Atoms& atoms, const int* owners, int owner_count) {
+  State& state = *state_;
+  if (!state.hessians) {
+    state.hessians = std::make_unique<HessianBuilder>(*state.kernels, state.plans, state.pool);
+  }
+  return state.hessians->build(atoms, owners, owner_count, int(state.workers.size()));
 }
 
 size_t Evaluator::term_count() const { return state_->term_count; }

@@ -65,6 +65,11 @@ void throw_bad_distance(int atom, int neighbour, double distance, double closest
       text("coincide: they are ", distance, " Å apart, and the model starts at ", closest, " Å"));
 }
 
+void throw_too_many_bonds(int atom) {
+  throw AtomError(atom, -1,
+                  text("has too many neighbours for a Hessian; the limit is ", kMaxHessianBonds));
+}
+
 void throw_not_finite(int atom) {
   throw AtomError(atom, -1, "has an energy or force that is not finite");
 }

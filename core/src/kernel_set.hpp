@@ -43,11 +43,29 @@ struct DesignRows {
   size_t varied;
 };
 
+/// A site's Hessian takes memory as the square of its bonds: a gigabyte for a batch with this many.
+inline constexpr int kMaxHessianBonds = 2000;
+
+/// The Hessian of each site of a batch by its members, which are its neighbours and then itself.
+/// Where a site has fewer neighbours than another, it stands in for them with blocks of zeros.
+struct SiteHessians {
+  int member_count;
+  size_t stride;
+  Buffer members;  ///< int32_t [site][member_count]
+  Buffer blocks;   ///< double [site][stride]: the 3 × 3 blocks up to the diagonal, row by row.
+
+  static constexpr size_t row_start(size_t member) { return member * (member + 1) / 2; }
+};
+
+struct HessianPlan;
+
 struct KernelSet {
   const char* name;
   int lanes;
   void (*evaluate)(const SitePlan&, const Atoms&, const Batch&, Workspace&, Tally&);
   void (*design)(const SitePlan&, const Atoms&, const Batch&, Workspace&, const DesignRows&);
+  void (*hessian)(const SitePlan&, const HessianPlan&, const Atoms&, const Batch&, Workspace&,
+                  SiteHessians&);
 };
 
 /// Follows Options::instruction_set. Throws Error if this CPU cannot run the one named.
@@ -56,5 +74,6 @@ const KernelSet& select_kernels(std::string name);
 // Out of line, so that the kernels instantiate no library code for an instruction set of their own.
 [[noreturn]] void throw_bad_distance(int atom, int neighbour, double distance, double closest);
 [[noreturn]] void throw_not_finite(int atom);
+[[noreturn]] void throw_too_many_bonds(int atom);
 
 }  // namespace deltace

@@ -46,6 +46,15 @@ void StructureEvaluator::design(const Structure& structure, double* rows, size_t
   }
 }
 
+BlockMatrix StructureEvaluator::hessian(const Structure& structure) {
+  const Atoms atoms = list_.update(structure);
+  try {
+    return evaluator_.hessian(atoms, list_.owners().data(), structure.count);
+  } catch (const AtomError& error) {
+    rethrow_for_owners(error);
+  }
+}
+
 void StructureEvaluator::rethrow_for_owners(const AtomError& error) const {
   const std::vector<int>& owners = list_.owners();
   throw AtomError(owners[error.atom], error.neighbour < 0 ? -1 : owners[error.neighbour],

@@ -3,6 +3,7 @@
 
 #include <array>
 #include <cstddef>
+#include <cstdint>
 #include <memory>
 #include <string>
 #include <vector>
@@ -47,6 +48,13 @@ struct Totals {
   std::array<double, 6> virial{};  ///< xx yy zz xy xz yz
 };
 
+/// A sparse matrix of 3 × 3 blocks, in compressed rows with sorted columns.
+struct BlockMatrix {
+  std::vector<int64_t> row_starts;
+  std::vector<int32_t> columns;
+  std::vector<double> blocks;  ///< [block][3][3]
+};
+
 /// The kernel builds that this CPU can run, fastest first.
 std::vector<std::string> instruction_sets();
 
@@ -83,6 +91,11 @@ class Evaluator {
   /// radial functions instead: their columns are the derivatives of output 0's results by t, when
   /// the density `left` becomes left + t right. Their forces and virials are good to about 1e-6.
   void design(const Atoms& atoms, const int* owners, double* rows, size_t varied = 0);
+
+  /// The second derivatives of the energy, without `scale_of_type`, by the positions of the owners;
+  /// atom i moves with owners[i]. They are the same for any number of threads. Throws as `compute`
+  /// does, and allocates in each call.
+  BlockMatrix hessian(const Atoms& atoms, const int* owners, int owner_count);
 
   size_t term_count() const;
   const char* instruction_set() const;

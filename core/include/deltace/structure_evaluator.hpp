@@ -18,6 +18,8 @@ class StructureEvaluator {
   /// As Evaluator::design, but overwrites the 7 + 3 * count rows.
   void design(const Structure& structure, double* rows, size_t varied = 0);
 
+  BlockMatrix hessian(const Structure& structure);
+
   const Evaluator& evaluator() const { return evaluator_; }
   const NeighbourList& neighbour_list() const { return list_; }
 

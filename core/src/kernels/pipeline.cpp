@@ -3,6 +3,7 @@
 #include "density.hpp"
 #include "design.hpp"
 #include "forces.hpp"
+#include "hessian.hpp"
 #include "quadratic.hpp"
 
 namespace deltace::DELTACE_ISA {
@@ -84,8 +85,19 @@ void design(const SitePlan& plan, const Atoms& atoms, const Batch& batch, Worksp
   design_rows(plan, environment, batch.count, radials, values, workspace, target);
 }
 
+void hessian(const SitePlan& plan, const HessianPlan& passes, const Atoms& atoms,
+             const Batch& batch, Workspace& workspace, SiteHessians& out) {
+  Environment environment;
+  const auto [values, radials] = node_values(plan, atoms, batch, workspace, environment);
+  const Vector check =
+      BatchHessian(plan, environment, values, radials, workspace, out).compute(passes);
+  for (int lane = 0; lane < batch.count; ++lane) {
+    if (!__builtin_isfinite(check[lane])) throw_not_finite(batch.atoms[lane]);
+  }
+}
+
 }  // namespace
 
-extern const KernelSet kKernels{DELTACE_ISA_NAME, kLanes, evaluate, design};
+extern const KernelSet kKernels{DELTACE_ISA_NAME, kLanes, evaluate, design, hessian};
 
 }  // namespace deltace::DELTACE_ISA

@@ -12,9 +12,9 @@ struct NearestBond {
   double energy_slope;
 };
 
-DELTACE_INLINE ValueAndSlope bond_switch(const SitePlan& plan, const Environment& environment,
-                                         int lane, Slot*& nearest) {
-  ValueAndSlope step{1, 0};
+DELTACE_INLINE Derivatives bond_switch(const SitePlan& plan, const Environment& environment,
+                                       int lane, Slot*& nearest) {
+  Derivatives step{1, 0, 0};
   double least = kMaxCutoff;
   for (size_t g = 0; g < plan.groups.size(); ++g) {
     const auto [slots, count] = environment.groups[g];
@@ -40,7 +40,7 @@ DELTACE_KERNEL inline Vector site_energies(const SitePlan& plan, const Environme
   }
   const bool follows_bonds = plan.embedding.switch_kind == Switch::kNearestBond;
   for (int lane = 0; lane < kLanes; ++lane) {
-    ValueAndSlope step{1, 0};
+    Derivatives step{1, 0, 0};
     Slot* slot = nullptr;
     if (follows_bonds && environment.shortest[lane] < plan.switch_end) {
       step = bond_switch(plan, environment, lane, slot);
