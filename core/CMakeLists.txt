@@ -27,7 +27,7 @@ function(add_kernels isa name)
   target_compile_definitions(deltace_${isa} PRIVATE DELTACE_ISA=${isa} DELTACE_ISA_NAME="${name}")
   # Always optimised: the kernels rely on inlining, and a library function left out of line here
   # could be the copy that the linker keeps for portable code.
-  target_compile_options(deltace_${isa} PRIVATE $<IF:$<BOOL:${DELTACE_FUZZ}>,-O1,-O2> -ftree-vectorize -fno-math-errno
+  target_compile_options(deltace_${isa} PRIVATE $<IF:$<BOOL:${DELTACE_FUZZ}>,-O0,-O2> -ftree-vectorize -fno-math-errno
     -fno-strict-aliasing -ffp-contract=fast ${ARGN})
   target_sources(deltace_core PRIVATE $<TARGET_OBJECTS:deltace_${isa}>)
 endfunction()

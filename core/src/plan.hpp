@@ -78,7 +78,11 @@ struct CouplingRun {
 };
 
 /// Kinds that are compiled as straight-line code. The rest, rare and large, loop over entries.
+#ifdef DELTACE_FUZZ
+inline constexpr int kMaxUnrolledL = 2;
+#else
 inline constexpr int kMaxUnrolledL = 8;
+#endif
 constexpr bool is_unrolled(int left_l, int right_l, int l) {
   return left_l <= kMaxUnrolledL && l <= kMaxUnrolledL && right_l <= left_l &&
          l >= left_l - right_l && l <= left_l + right_l &&

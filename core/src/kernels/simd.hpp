@@ -5,11 +5,14 @@
 #include <type_traits>
 #include <utility>
 
-#define DELTACE_INLINE inline __attribute__((always_inline))
-#define DELTACE_KERNEL __attribute__((noinline, flatten))
-#ifdef DELTACE_FUZZ  // Unrolled code takes Clang's sanitizers half an hour to compile.
+// The sanitizers take half an hour to compile unrolled code, so the fuzzer gets plain loops.
+#ifdef DELTACE_FUZZ
+#define DELTACE_INLINE inline
+#define DELTACE_KERNEL
 #define DELTACE_UNROLL
 #else
+#define DELTACE_INLINE inline __attribute__((always_inline))
+#define DELTACE_KERNEL __attribute__((noinline, flatten))
 #define DELTACE_UNROLL _Pragma("GCC unroll 64")
 #endif
 
