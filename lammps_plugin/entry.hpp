@@ -6,7 +6,7 @@ namespace deltace {
 
 inline constexpr char kRemedy[] =
     "Build the plugin for this LAMMPS with `deltace plugin --lmp LMP --build LAMMPS_SOURCE`, or "
-    "use the LAMMPS that `pip install deltace[lammps]` brings.";
+    "use the LAMMPS that deltace's `lammps` extra brings.";
 
 }  // namespace deltace
 

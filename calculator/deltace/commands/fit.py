@@ -57,7 +57,7 @@ def _communicator() -> Any:
     try:
         from mpi4py import MPI
     except (ImportError, RuntimeError):
-        raise DeltaceError("fitting under MPI needs mpi4py: pip install 'deltace[mpi]'") from None
+        raise DeltaceError("fitting under MPI needs mpi4py: pip install mpi4py") from None
     if MPI.COMM_WORLD.size == 1:
         raise DeltaceError("mpi4py uses another MPI library than this mpiexec")
 

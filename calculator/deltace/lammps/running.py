@@ -26,7 +26,7 @@ def find_lmp(lmp: PathLike | None = None) -> Path:
     if lmp is None:
         found = shutil.which("lmp", path=sysconfig.get_path("scripts")) or shutil.which("lmp")
         if not found:
-            raise LammpsError("found no `lmp`: `pip install deltace[lammps]` brings one")
+            raise LammpsError("found no `lmp`: deltace's `lammps` extra brings one")
     elif not (found := shutil.which(lmp)):
         raise LammpsError(f"{lmp}: not a program")
     return Path(found).absolute()
