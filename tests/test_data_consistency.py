@@ -94,6 +94,16 @@ def test_the_odd_file_is_named(images, tmp_path):
         check_labels(read_frames([tmp_path / "a.xyz", tmp_path / "b.xyz"]))
 
 
+def test_a_file_with_another_zero_of_energy(images):
+    first, second = (
+        read_frames(images[:25]),
+        [replace(f, source="b") for f in read_frames(images[25:])],
+    )
+    check_labels(first + second)
+    with pytest.raises(DataError, match=r"b: the energies lie -150 eV per atom"):
+        check_labels(first + [replace(f, energy=f.energy - 150 * len(f)) for f in second])
+
+
 @pytest.mark.parametrize("fault", [{"order": [0, 1, 2, 5, 3, 4]}, {"stress": -1}])
 def test_the_odd_group_is_named(images, fault):
     parts = {"good": spoiled(images[:20]), "odd": spoiled(images[20:], **fault)}

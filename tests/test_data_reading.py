@@ -146,6 +146,10 @@ def test_a_total_and_its_shares_may_have_one_name(read):
     assert read(text)[0].energy == -2
 
 
+def test_a_remark_before_mlip_configurations(read):
+    assert_is_the_frame(read("# café\n" + CFG, "a.cfg", **OPTIONS)[0])
+
+
 def test_database_rows_keep_their_group(tmp_path):
     ase.db.connect(tmp_path / "a.db").write(emt_frames(("Cu",), 1)[0], config_type="melt")
     assert read_frames(tmp_path / "a.db")[0].group == "melt"

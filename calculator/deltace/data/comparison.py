@@ -7,12 +7,13 @@ import numpy as np
 from scipy.linalg import cholesky, solve_triangular
 
 from deltace.arrays import Floats
-from deltace.data.frame import compositions
+from deltace.data.frame import compositions, grouped
 from deltace.data.labels import shear_places
 from deltace.data.options import SHEAR_ORDERS, VOIGT_SHEARS
-from deltace.data.probe import Belief, Case
+from deltace.data.probe import MOST_SOURCES, Belief, Case, rms
 
 _FEWEST = 4  # predictions that are clear of their own error
+_LEAST_SHIFT = 4.0  # eV per atom
 
 
 class Match(NamedTuple):
@@ -89,9 +90,37 @@ def match_energies(belief: Belief, cases: Sequence[Case]) -> Match | None:
     return _match(*solve_triangular(cholesky(covariance, lower=True), table / noise, lower=True).T)
 
 
+def energy_shifts(belief: Belief, cases: Sequence[Case]) -> dict[str, float]:
+    """By source, in eV per atom: how far its energies lie from those of the largest source.
+
+    Only shifts that are far beyond any error of the probe are given.
+    """
+    known = (case for case in cases if case.frame.energy is not None and len(case.frame) > 1)
+    sources = sorted(grouped(known, lambda case: case.frame.source).values(), key=len, reverse=True)
+    shifts = {}
+    for other in sources[1:MOST_SOURCES]:
+        both, count = [*sources[0], *other], len(sources[0])
+        sizes = np.array([[len(case.frame)] for case in both])
+        shares = compositions([case.frame for case in both]) / sizes
+        table = np.array([[*case.energy_row, case.frame.energy] for case in both]) / sizes
+        # Only compositions that are mixtures of the largest source's can be compared.
+        mixing = shares @ np.linalg.pinv(shares[:count], rcond=1e-3)
+        comparable = np.abs(mixing @ shares[:count] - shares).max(axis=1) < 1e-6
+        table -= mixing @ table[:count]
+        if not len(table := table[count:][comparable[count:]]):
+            continue
+        errors = table[:, -1] - table[:, :-1] @ belief.weights
+        limits = _LEAST_SHIFT + 5 * belief.doubt(table[:, :-1])
+        if (np.minimum(np.abs(errors), np.abs(table[:, -1])) > limits).all():
+            shifts[other[0].frame.source] = float(np.median(errors))
+    return shifts
+
+
 def match_forces(belief: Belief, cases: Sequence[Case]) -> Match | None:
     rows = np.vstack([case.force_rows for case in cases])
     noise = np.concatenate([np.full(len(case.forces), belief.noise(case)) for case in cases])
+    if rms(rows @ belief.weights) < 0.3 * belief.force_floor:
+        return None  # such weak forces are below what the probe resolves
     noise = np.hypot(noise, belief.doubt(rows))
     return _match(rows @ belief.weights / noise, np.concatenate([c.forces for c in cases]) / noise)
 

@@ -13,6 +13,7 @@ from deltace.data import probe, remedies
 from deltace.data.comparison import (
     Match,
     StressMatch,
+    energy_shifts,
     is_unstable,
     match_energies,
     match_forces,
@@ -20,11 +21,10 @@ from deltace.data.comparison import (
 )
 from deltace.data.frame import LOOSE_SOURCE, Frame, grouped
 from deltace.data.options import VOIGT_SHEARS
-from deltace.data.probe import Belief, Case
+from deltace.data.probe import MOST_SOURCES, Belief, Case
 from deltace.errors import DataError
 from deltace.text import printable
 
-_MOST_SOURCES = 8  # that get a fit of their own
 _MOST_STRESS = 1e5 * GPa
 _NOBLE_GASES = [atomic_numbers[symbol] for symbol in ("He", "Ne", "Ar", "Kr", "Xe", "Rn")]
 
@@ -55,19 +55,24 @@ def check_labels(frames: Sequence[Frame]) -> None:
 
 def _faults(frames: Sequence[Frame], sample: Sequence[Frame]) -> Iterator[_Fault]:
     """Each check takes for granted what those before it have passed."""
-    for some in list(grouped(sample, lambda frame: frame.source).values())[: 2 * _MOST_SOURCES]:
+    for some in list(grouped(sample, lambda frame: frame.source).values())[: 2 * MOST_SOURCES]:
         yield from _length_faults(some[:6])
     cases = probe.design(sample) if sample else []
     sources = grouped(cases, lambda case: case.frame.source)
-    for part in sorted(sources.values(), key=len, reverse=True)[:_MOST_SOURCES]:
+    for part in sorted(sources.values(), key=len, reverse=True)[:MOST_SOURCES]:
         yield from _energy_faults(part)
-    if len(sources) > _MOST_SOURCES:
+    if len(sources) > MOST_SOURCES:
         yield from _energy_faults(cases)
-    for part in sorted(sources.values(), key=_suspicion, reverse=True)[: _MOST_SOURCES // 2]:
+    for part in sorted(sources.values(), key=_suspicion, reverse=True)[: MOST_SOURCES // 2]:
         yield from _force_faults(part, [case for case in cases if case not in part])
-    if any(c.frame.stress is not None for c in cases) and (
-        belief := probe.learn(cases, energies=True)
-    ):
+    if cases and (belief := probe.learn(cases, energies=True)):
+        for source, shift in energy_shifts(belief, cases).items():
+            yield _Fault(
+                source,
+                f"the energies lie {shift:+.3g} eV per atom from what the other files imply, so "
+                "they likely have another zero, as from another code or pseudopotential",
+                "--energy-key none",
+            )
         for part in sources.values():
             yield from _stress_faults(belief, part)
     stressed = (frame for frame in frames if frame.stress is not None)
@@ -136,7 +141,7 @@ def _energy_faults(cases: Sequence[Case]) -> Iterator[_Fault]:
                 f"likely that {' and that '.join(causes)}",
                 remedies.for_energies(first.conventions, match.factor, _force_size(cases), rescale),
             )
-    elif is_unstable(belief, cases):
+    elif (match.factor < 0 if match else first.energy is None) and is_unstable(belief, cases):
         yield _Fault(
             source,
             "the forces push displaced atoms further away, so they are likely gradients, dE/dx",
@@ -148,6 +153,8 @@ def _force_faults(cases: Sequence[Case], others: Sequence[Case]) -> Iterator[_Fa
     belief = probe.learn(others, energies=False) if others and _force_size(cases) else None
     if not belief or not (match := match_forces(belief, cases)) or not match.is_clear(0.85):
         return
+    if len(cases) < 4 and abs(match.factor) < 8:
+        return  # on a frame or two, the probe may see forces where there are hardly any
     if (rescale := _outside(match, 8)) or match.factor < 0:
         yield _Fault(
             cases[0].frame.source,
@@ -163,7 +170,9 @@ def _stress_causes(found: StressMatch | None, agreement: float) -> list[str]:
         return []
     match, clear = found.match, found.match.is_clear(agreement)
     rescale = abs(match.factor) > 60 or (_outside(match, 25) and clear)
-    flip = match.factor < 0 and (clear or (rescale and match.agreement > 0.4))
+    flip = match.factor < 0 and (
+        match.agreement > 0.4 if rescale else clear and not _outside(match, 5)
+    )
     reorder = found.shear_order != VOIGT_SHEARS
     return ["unit"] * rescale + ["sign"] * flip + ["order of shears"] * reorder
 

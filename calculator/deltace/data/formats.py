@@ -33,7 +33,7 @@ _REFUSED = {
 }
 # By content first: ASE takes .cfg for AtomEye's format, and goes by parts of a name such as CONFIG.
 _SIGNATURES = {
-    rb"(?i)\A\s*BEGIN_CFG": "mlip-cfg",
+    rb"(?im)^[ \t\r]*BEGIN_CFG": "mlip-cfg",
     rb"(?i)\A(\s*#.*\n)*\s*begin\b.*\n\s*(comment|lattice|atom|energy|charge)\b": "n2p2",
     rb"(?i)\A\s*\d+[ \t]*[\r\n].*\b(Properties|Lattice)\s*=": "extxyz",
 }

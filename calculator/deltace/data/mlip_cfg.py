@@ -15,7 +15,7 @@ _VOIGT = ("xx", "yy", "zz", "yz", "xz", "xy")
 
 
 def read_cfg(lines: Iterator[str], elements: Sequence[str] | None) -> Iterator[Record]:
-    lines = nonblank(lines)
+    lines = (line for line in nonblank(lines) if not line.startswith("#"))
     for line in lines:
         if line.strip().upper() != "BEGIN_CFG":
             raise DataError(f"expected BEGIN_CFG, but found {line.strip()!r:.60}")

@@ -15,6 +15,7 @@ from deltace.data.frame import Frame, compositions, grouped
 from deltace.errors import DataError, StructureError
 from deltace.model import Model
 
+MOST_SOURCES = 8  # that are treated one by one
 # The sample, which bounds the cost.
 _MOST_FRAMES = 300
 _MOST_ATOMS = 16_000
@@ -156,10 +157,13 @@ def design(frames: Sequence[Frame]) -> list[Case]:
 
 def _solve(rows: Floats, labels: Floats, prior: float) -> tuple[Floats, Floats, float]:
     """Weights, a factor of their covariance, and the noise, which is found along with them."""
-    values, vectors = np.linalg.eigh(rows.T @ rows)
+    # Columns of absent elements are zero, and need no work.
+    used = np.flatnonzero(rows.any(axis=0))
+    values, vectors, kept = np.zeros(rows.shape[1]), np.eye(rows.shape[1]), rows[:, used]
+    values[used], vectors[np.ix_(used, used)] = np.linalg.eigh(kept.T @ kept)
     values, projected, noise = np.maximum(values, 0), vectors.T @ (rows.T @ labels), 0.1
     for _ in range(4):
-        damped = values + max((noise / prior) ** 2, 1e-12 * values[-1])
+        damped = values + max((noise / prior) ** 2, 1e-12 * values.max())
         weights = vectors @ (projected / damped)
         freedom = max(len(rows) - (values / damped).sum(), 0.5)
         noise = max(float(np.linalg.norm(rows @ weights - labels) / np.sqrt(freedom)), 0.03)
@@ -180,6 +184,9 @@ def learn(cases: Sequence[Case], *, energies: bool) -> Belief | None:
         scales = np.array([[np.sqrt(len(c.frame)) * (c.force_size + floor)] for c in known])
         table = np.array([[*case.energy_row, case.frame.energy] for case in known]) / scales
         counts = compositions([case.frame for case in known]) / scales
+        sources = np.unique([case.frame.source for case in known], return_inverse=True)[1]
+        if sources.max() < MOST_SOURCES:  # each may have its own zero of energy
+            counts = np.hstack([counts * (sources == k)[:, None] for k in range(sources.max() + 1)])
         table -= counts @ np.linalg.lstsq(counts, table, rcond=None)[0]
         rows.append(table[:, :-1])
         labels.append(table[:, -1])

@@ -18,6 +18,7 @@ from deltace.report.drawing import panels
 
 MOST_ELEMENTS = 9
 _SHORTEST = 0.4  # Å
+_DEEPEST_WELL = 15.0  # eV; anything deeper is a hole, which the other panel shows
 _LATTICES = ("fcc", "bcc", "hcp", "sc", "diamond")
 _ORDER_FRAMES = 200
 
@@ -30,7 +31,7 @@ def dimers(model: Model, elements: Sequence[str]) -> Figure:
     lowest = -0.1
     for place, (first, second) in enumerate(pairs):
         energies = dimer_energies(calculator, first, second, distances)
-        lowest = min(lowest, energies.min())
+        lowest = max(min(lowest, energies.min()), -_DEEPEST_WELL)
         style = ("-", "--", ":", "-.", (0, (5, 3)))[place // 10]
         near.plot(distances, energies, linestyle=style, label=f"{first}–{second}")
         whole.plot(distances, energies, linestyle=style)
