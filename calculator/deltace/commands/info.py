@@ -2,6 +2,7 @@
 
 import argparse
 
+from deltace.commands import add_mtp_elements
 from deltace.loading import load
 from deltace.summary import describe_model
 from deltace.text import printable
@@ -9,12 +10,7 @@ from deltace.text import printable
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("model", metavar="MODEL", help="a .dace file, or a PACE or MTP potential")
-    parser.add_argument(
-        "--elements",
-        nargs="+",
-        metavar="SYMBOL",
-        help="for an MTP file: its elements, in the order of its species",
-    )
+    add_mtp_elements(parser)
 
 
 def run(arguments: argparse.Namespace) -> None:
