@@ -3,6 +3,7 @@
 import argparse
 from pathlib import Path
 
+from deltace.commands import add_mtp_elements
 from deltace.errors import DeltaceError
 from deltace.files import check_output
 from deltace.loading import is_dace, load
@@ -13,12 +14,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "source", metavar="FILE", help="a PACE .yace, .ace or .yaml, or an MLIP .mtp or .almtp"
     )
     parser.add_argument("output", metavar="MODEL.dace", help="the file to write")
-    parser.add_argument(
-        "--elements",
-        nargs="+",
-        metavar="SYMBOL",
-        help="for an MTP file: its elements, in the order of its species",
-    )
+    add_mtp_elements(parser)
 
 
 def run(arguments: argparse.Namespace) -> None:
