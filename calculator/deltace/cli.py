@@ -16,6 +16,7 @@ COMMANDS = {
     "convert": "turn a PACE or MTP potential into a .dace file",
     "info": "describe a model",
     "plugin": "check the LAMMPS plugin against a binary, and print its path",
+    "ipi": "give forces to i-PI, in its process or over a socket",
 }
 
 
