@@ -1,6 +1,7 @@
 #include "hessian_builder.hpp"
 
 #include <algorithm>
+#include <exception>
 #include <numeric>
 
 namespace deltace {
@@ -79,18 +80,54 @@ BlockMatrix empty_matrix(const Lists& members, int owner_count) {
   return {std::move(rows.starts), std::move(rows.items), std::vector<double>(9 * count)};
 }
 
-void mirror_upper_half(BlockMatrix& matrix) {
+void add_transpose(BlockMatrix& matrix) {
   std::vector<int64_t> next = matrix.row_starts;
   for (size_t row = 0; row + 1 < next.size(); ++row) {
     for (int64_t k = next[row]; k < matrix.row_starts[row + 1]; ++k) {
-      const double* const upper = &matrix.blocks[9 * k];
+      double* const upper = &matrix.blocks[9 * k];
       double* const lower = &matrix.blocks[9 * next[matrix.columns[k]]++];
-      for (int a = 0; a < 3; ++a) {
-        for (int b = 0; b < 3; ++b) lower[3 * b + a] = upper[3 * a + b];
-      }
+      double sum[9];
+      for (int e = 0; e < 9; ++e) sum[e] = upper[e] + lower[e % 3 * 3 + e / 3];
+      for (int e = 0; e < 9; ++e) upper[e] = lower[e % 3 * 3 + e / 3] = sum[e];
     }
   }
 }
+
+void add_block(double weight, const double* __restrict block, double* __restrict target) {
+#pragma GCC unroll 9
+  for (int e = 0; e < 9; ++e) target[e] += weight * block[e];
+}
+
+/// Adds half of each site's Hessian to the rows of thread `index`: the other half is its transpose.
+/// `places` has room for every column.
+void add_sites(const SiteHessians& sites, int site_count, const int* owners, int index, int threads,
+               int32_t* places, BlockMatrix& matrix) {
+  for (int site = 0; site < site_count; ++site) {
+    const int32_t* const members = sites.members.data<int32_t>() + site * sites.member_count;
+    for (int j = 0; j < sites.member_count; ++j) {
+      const int row = owners[members[j]];
+      if (row % threads != index) continue;
+      const int64_t start = matrix.row_starts[row];
+      const int32_t* const columns = &matrix.columns[start];
+      const int length = int(matrix.row_starts[row + 1] - start);
+#pragma GCC unroll 4
+      for (int k = 0; k < length; ++k) places[columns[k]] = k;
+      double* const targets = &matrix.blocks[9 * start];
+      const double* const blocks =
+          sites.blocks.data<double>() + site * sites.stride + 9 * SiteHessians::row_start(j);
+      for (int k = 0; k < j; ++k)
+        add_block(1, blocks + 9 * k, targets + 9 * places[owners[members[k]]]);
+      add_block(0.5, blocks + 9 * j, targets + 9 * places[row]);
+    }
+  }
+}
+
+struct Worker {
+  Workspace workspace;
+  SiteHessians sites;
+  std::vector<int32_t> places;
+  std::exception_ptr failure;
+};
 
 }  // namespace
 
@@ -105,7 +142,7 @@ std::vector<HessianBuilder::Job> HessianBuilder::gather_jobs(const Atoms& atoms)
     for (int c = 0; c < atoms.centre_count; ++c) {
       const int atom = atoms.centres[c];
       if (atoms.site_of_type[atoms.types[atom]] != site) continue;
-      if (hessian_plans_[site].strips.empty()) hessian_plans_[site] = plan_hessian(plans_[site]);
+      if (hessian_plans_[site].groups.empty()) hessian_plans_[site] = plan_hessian(plans_[site]);
       if (jobs.empty() || jobs.back().site != site || jobs.back().batch.count == kernels_.lanes) {
         jobs.push_back({site, {0, {}, true}});
       }
@@ -114,50 +151,6 @@ std::vector<HessianBuilder::Job> HessianBuilder::gather_jobs(const Atoms& atoms)
     }
   }
   return jobs;
-}
-
-void HessianBuilder::compute(const Job& job, const Atoms& atoms, const int* owners,
-                             Worker& worker) const {
-  kernels_.hessian(plans_[job.site], hessian_plans_[job.site], atoms, job.batch, worker.workspace,
-                   worker.sites);
-  const int count = worker.sites.member_count;
-  const int32_t* atom = worker.sites.members.data<int32_t>();
-  worker.members.clear();
-  for (int lane = 0; lane < job.batch.count; ++lane) {
-    for (int k = 0; k < count; ++k) worker.members.push_back({owners[*atom++], k});
-    std::sort(worker.members.end() - count, worker.members.end(),
-              [](Member a, Member b) { return a.owner < b.owner; });
-  }
-}
-
-/// Adds a batch to the rows of thread `index`, from their diagonal blocks on.
-void HessianBuilder::add_upper_half(const Worker& source, int index, int threads, int32_t* places,
-                                    BlockMatrix& matrix) {
-  const int count = source.sites.member_count;
-  const double* blocks = source.sites.blocks.data<double>();
-  for (size_t at = 0; at < source.members.size(); at += count, blocks += source.sites.stride) {
-    const Member* const members = &source.members[at];
-    for (int j = 0, first = 0; j < count; ++j) {
-      const auto [row, own] = members[j];
-      if (row != members[first].owner) first = j;
-      if (row % threads != index) continue;
-      const int64_t start = matrix.row_starts[row];
-      const int32_t* const columns = &matrix.columns[start];
-      for (int k = int(matrix.row_starts[row + 1] - start);
-           j == first && k-- && columns[k] >= row;) {
-        places[columns[k]] = k;
-      }
-      for (int k = first; k < count; ++k) {
-        const auto [column, other] = members[k];
-        double* const target = &matrix.blocks[9 * (start + places[column])];
-        const auto [low, high] = std::minmax(own, other);
-        const double* const block = blocks + 9 * (SiteHessians::row_start(high) + low);
-        const int down = own >= other ? 3 : 1, across = 4 - down;
-#pragma GCC unroll 9
-        for (int e = 0; e < 9; ++e) target[e] += block[e / 3 * down + e % 3 * across];
-      }
-    }
-  }
 }
 
 BlockMatrix HessianBuilder::build(const Atoms& atoms, const int* owners, int owner_count,
@@ -172,7 +165,9 @@ BlockMatrix HessianBuilder::build(const Atoms& atoms, const int* owners, int own
     const int busy = int(std::min<size_t>(threads, jobs.size() - first));
     pool_.run(busy, [&](int index) {
       try {
-        compute(jobs[first + index], atoms, owners, workers[index]);
+        const auto& [site, batch] = jobs[first + index];
+        kernels_.hessian(plans_[site], hessian_plans_[site], atoms, batch, workers[index].workspace,
+                         workers[index].sites);
       } catch (...) {
         workers[index].failure = std::current_exception();
       }
@@ -182,11 +177,12 @@ BlockMatrix HessianBuilder::build(const Atoms& atoms, const int* owners, int own
     }
     pool_.run(threads, [&](int index) {
       for (int source = 0; source < busy; ++source) {
-        add_upper_half(workers[source], index, threads, workers[index].places.data(), matrix);
+        add_sites(workers[source].sites, jobs[first + source].batch.count, owners, index, threads,
+                  workers[index].places.data(), matrix);
       }
     });
   }
-  mirror_upper_half(matrix);
+  add_transpose(matrix);
   return matrix;
 }
 

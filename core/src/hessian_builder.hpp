@@ -1,7 +1,6 @@
 // Sums the Hessians of the sites into that of a structure.
 #pragma once
 
-#include <exception>
 #include <vector>
 
 #include "kernel_set.hpp"
@@ -21,25 +20,12 @@ class HessianBuilder {
   BlockMatrix build(const Atoms& atoms, const int* owners, int owner_count, int threads);
 
  private:
-  struct Member {
-    int32_t owner, index;
-  };
   struct Job {
     int site;
     Batch batch;
   };
-  struct Worker {
-    Workspace workspace;
-    SiteHessians sites;
-    std::vector<Member> members;  ///< [atom of the batch][member], sorted by owner.
-    std::vector<int32_t> places;  ///< By column: where it is in the row at hand.
-    std::exception_ptr failure;
-  };
 
   std::vector<Job> gather_jobs(const Atoms& atoms);
-  void compute(const Job& job, const Atoms& atoms, const int* owners, Worker& worker) const;
-  static void add_upper_half(const Worker& source, int index, int threads, int32_t* places,
-                             BlockMatrix& matrix);
 
   const KernelSet& kernels_;
   const std::vector<SitePlan>& plans_;

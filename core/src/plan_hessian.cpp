@@ -233,6 +233,7 @@ void plan_strips(const SitePlan& plan, HessianPlan& hessian) {
   }
 
   std::vector<int> last_group(plan.density_end, -1), place(plan.density_end, -1);
+  std::vector<int> within_group(plan.density_end);
   for (int g = 0; g < int(plan.groups.size()); ++g) {
     const Group& group = plan.groups[g];
     for (int l = 0; l <= group.top_l; ++l) {
@@ -240,13 +241,20 @@ void plan_strips(const SitePlan& plan, HessianPlan& hessian) {
         std::fill_n(&last_group[group.channels[c].offset], 2 * l + 1, g);
       }
     }
+    HessianGroup& planned = hessian.groups.emplace_back();
+    for (int k = 1; k < plan.density_end; ++k) {
+      within_group[k] = int(planned.densities.size());
+      if (last_group[k] == g) planned.densities.push_back(k);
+    }
+    for (const Channel channel : group.channels)
+      planned.places.push_back(within_group[channel.offset]);
+
     std::vector<int32_t> fed;
     for (const ColumnPass& pass : hessian.passes) {
       if (last_group[pass.seed] >= 0) fed.push_back(pass.seed);
     }
-    std::vector<Strip>& strips = hessian.strips.emplace_back();
     for (size_t first = 0; first < fed.size(); first += kStripRows) {
-      Strip& strip = strips.emplace_back(Strip{{}, {}, hessian.entry_count});
+      Strip& strip = planned.strips.emplace_back(Strip{{}, {}, hessian.entry_count});
       for (size_t r = 0; r < kStripRows && first + r < fed.size(); ++r) {
         for (const auto [column, pass, source] : rows[strip.rows[r] = fed[first + r]]) {
           if (last_group[column] != g) continue;
@@ -258,7 +266,10 @@ void plan_strips(const SitePlan& plan, HessianPlan& hessian) {
           hessian.passes[pass].results.push_back({source, int32_t(target)});
         }
       }
-      for (const int32_t column : strip.columns) place[column] = -1;
+      for (int32_t& column : strip.columns) {
+        place[column] = -1;
+        column = within_group[column];
+      }
       hessian.entry_count += kStripRows * strip.columns.size();
       require_at_most(hessian.entry_count, kMaxSteps, "second derivatives by its densities");
     }

@@ -37,14 +37,19 @@ inline constexpr int kStripRows = 4;
 /// Rows of C, stored densely over the union of their columns as [column][row].
 struct Strip {
   std::array<int32_t, kStripRows> rows;  ///< Offsets of densities, padded with 0.
-  std::vector<int32_t> columns;
+  std::vector<int32_t> columns;          ///< Places among the group's densities.
   size_t first_entry;
+};
+
+struct HessianGroup {
+  std::vector<int32_t> densities;  ///< Offsets of the components that the group feeds, in order.
+  std::vector<int32_t> places;     ///< By channel: where its density starts among those.
+  std::vector<Strip> strips;       ///< Their columns of C, in the rows of this and earlier groups.
 };
 
 struct HessianPlan {
   std::vector<ColumnPass> passes;
-  /// By group: the columns that it feeds, in the rows that it or an earlier group feeds.
-  std::vector<std::vector<Strip>> strips;
+  std::vector<HessianGroup> groups;
   size_t entry_count;
 };
 

@@ -11,8 +11,9 @@
 
 namespace deltace::DELTACE_ISA {
 
-/// J is multiplied by C for as many bonds at once as fit the registers.
-constexpr int kTileBonds = kRegisters / 16, kTileWidth = 3 * kTileBonds;
+/// Bonds go through the products with C and Jᵀ in tiles that fit the registers. Both matrices
+/// outgrow the cache, so each part that is fetched serves several tiles.
+constexpr int kTileBonds = kRegisters / 16, kTileWidth = 3 * kTileBonds, kTiles = 4;
 
 /// Fills the stored entries of C. `nodes` has its values and gradients, and zeros for tangents.
 inline void density_curvatures(const SitePlan& plan, const HessianPlan& hessian,
@@ -20,7 +21,6 @@ inline void density_curvatures(const SitePlan& plan, const HessianPlan& hessian,
                                Vector* entries) {
   const Vector* const values = nodes + kValues * plan.node_end;
   Vector* const gradient_tangents = nodes + kGradientTangents * plan.node_end;
-  __builtin_memset(entries, 0, hessian.entry_count * sizeof(Vector));
   for (const ColumnPass& pass : hessian.passes) {
     nodes[pass.seed] = splat(1);
     for (const CouplingRun& run : pass.forward) {
@@ -40,61 +40,85 @@ inline void density_curvatures(const SitePlan& plan, const HessianPlan& hessian,
   }
 }
 
-/// C times a tile of J, from [density][kTileWidth] to [kTileWidth][stride].
-DELTACE_KERNEL inline void multiply_strips(const std::vector<Strip>& strips, const Vector* entries,
-                                           const Vector* jacobian, Vector* products, int stride) {
-  for (const Strip& strip : strips) {
-    Vector tile[kStripRows][kTileWidth];
-    DELTACE_UNROLL
-    for (int k = 0; k < kStripRows * kTileWidth; ++k)
-      tile[k / kTileWidth][k % kTileWidth] = Vector{};
-    const Vector* entry = entries + strip.first_entry;
-    for (const int32_t column : strip.columns) {
-      const Vector* const factors = jacobian + column * kTileWidth;
-      DELTACE_UNROLL
-      for (int r = 0; r < kStripRows; ++r) {
-        DELTACE_UNROLL
-        for (int k = 0; k < kTileWidth; ++k) tile[r][k] += entry[r] * factors[k];
-      }
-      entry += kStripRows;
-    }
+/// A strip of C times J of kTileBonds bonds, which lie `stride` apart. `products` are
+/// [density][kTileWidth].
+DELTACE_KERNEL inline void multiply_strip(const Strip& strip, const Vector* entries,
+                                          const Vector* jacobian, size_t stride, Vector* products) {
+  Vector tile[kStripRows * kTileWidth];
+  DELTACE_UNROLL
+  for (int k = 0; k < kStripRows * kTileWidth; ++k) tile[k] = Vector{};
+  const Vector* entry = entries + strip.first_entry;
+  for (const size_t column : strip.columns) {
+    const Vector* const factors = jacobian + 3 * column;
     DELTACE_UNROLL
     for (int r = 0; r < kStripRows; ++r) {
       DELTACE_UNROLL
-      for (int k = 0; k < kTileWidth; ++k) products[k * stride + strip.rows[r]] = tile[r][k];
+      for (int k = 0; k < kTileWidth; ++k) {
+        tile[r * kTileWidth + k] += entry[r] * (factors + k / 3 * stride)[k % 3];
+      }
     }
+    entry += kStripRows;
   }
+  DELTACE_UNROLL
+  for (int k = 0; k < kStripRows * kTileWidth; ++k) {
+    (products + strip.rows[k / kTileWidth] * kTileWidth)[k % kTileWidth] = tile[k];
+  }
+}
+
+/// One bond's Jᵀ times `by_density`, which is [density][Width]. Each three columns give a block of
+/// `blocks`, and those lie `stride` apart.
+template <int Width>
+DELTACE_KERNEL void to_bond(const HessianGroup& group, const Vector* jacobian,
+                            const Vector* by_density, Vector* blocks, size_t stride) {
+  Vector tile[3 * Width];
+  DELTACE_UNROLL
+  for (int k = 0; k < 3 * Width; ++k) tile[k] = Vector{};
+  for (const size_t density : group.densities) {
+    const Vector* const factors = by_density + density * Width;
+    DELTACE_UNROLL
+    for (int k = 0; k < 3 * Width; ++k) tile[k] += factors[k / 3] * jacobian[k % 3];
+    jacobian += 3;
+  }
+  DELTACE_UNROLL
+  for (int k = 0; k < 3 * Width; ++k) blocks[k / 9 * stride + k % 9] = tile[k];
 }
 
 /// Works out the site Hessians of one batch, a row of blocks at a time. Bonds are counted through
 /// the groups in order.
 class BatchHessian {
  public:
-  BatchHessian(const SitePlan& plan, const Environment& environment, const Vector* values,
-               const Vector* radials, Workspace& workspace, SiteHessians& out)
+  BatchHessian(const SitePlan& plan, const HessianPlan& hessian, const Environment& environment,
+               const Vector* values, Workspace& workspace, SiteHessians& out)
       : plan_(plan),
+        hessian_(hessian),
         environment_(environment),
         values_(values),
-        radials_(radials),
         workspace_(workspace),
         out_(out) {
-    for (size_t g = 0; g < plan.groups.size(); ++g) bonds_ += environment.groups[g].count;
+    size_t jacobian_size = size_t(kTileWidth) * plan.density_end;  // A last tile may overhang.
+    for (size_t g = 0; g < plan.groups.size(); ++g) {
+      bonds_ += environment.groups[g].count;
+      jacobian_size += environment.groups[g].count * jacobian_stride(g);
+    }
     if (bonds_ > kMaxHessianBonds) throw_too_many_bonds(environment.atoms[0]);
-    const size_t row_size = 9 * (bonds_ + 1) + kLanes, nodes = plan.node_end;
+    row_size_ = 9 * (bonds_ + 1) + kLanes;
+    const size_t nodes = plan.node_end;
     const std::pair<Vector**, size_t> arrays[] = {
         {&nodes_, kGradients * nodes + plan.quadratic.gradient_size},
         {&spare_, nodes},
-        {&jacobian_, size_t(kTileWidth) * plan.density_end},
-        {&products_, size_t(kTileWidth) * plan.density_end},
+        {&entries_, hessian.entry_count},
+        {&own_blocks_, size_t(6) * bonds_},
+        {&products_, size_t(kTiles * kTileWidth) * plan.density_end},
         {&curvatures_, inputs_ * inputs_},
         {&input_gradients_, inputs_ * 3 * bonds_},
-        {&row_, row_size},
-        {&centre_row_, row_size}};
+        {&rows_, kTiles * kTileBonds * row_size_},
+        {&centre_row_, row_size_}};
     size_t total = 0;
     for (const auto& [array, size] : arrays) total += size;
-    Vector* next = workspace.tangents.reserve<Vector>(total);
-    clear(next, int(total));
+    Vector* next = workspace.tangents.reserve<Vector>(total + jacobian_size);
+    __builtin_memset(next, 0, total * sizeof(Vector));
     for (const auto& [array, size] : arrays) *array = std::exchange(next, next + size);
+    jacobian_ = next;
     gradients_ = nodes_ + kGradients * nodes;
     __builtin_memcpy(nodes_ + kValues * nodes, values, nodes * sizeof(Vector));
 
@@ -105,35 +129,16 @@ class BatchHessian {
   }
 
   /// Returns the sum of each centre's own block, which is finite only if all entries are.
-  Vector compute(const HessianPlan& hessian) {
+  Vector compute(const Vector* radials) {
     Vector weights[kMaxOutputs];
     site_outputs(plan_, values_, gradients_, weights);
     find_embedding_curvatures(weights);
     site_energies(plan_, environment_, weights, nearest_);
-    find_input_gradients();
     reverse(weights);
-    Vector* const entries = workspace_.gradients.reserve<Vector>(hessian.entry_count + 1);
-    density_curvatures(plan_, hessian, weights, nodes_, spare_, entries);
-
-    const Vector* radials = radials_;
-    for (int g = 0, bond = 0; g < int(plan_.groups.size()); ++g) {
-      const Group& group = plan_.groups[g];
-      const auto [slots, count] = environment_.groups[g];
-      for (int first = 0; first < count; first += kTileBonds) {
-        const int size = count - first < kTileBonds ? count - first : kTileBonds;
-        Jet own_blocks[kTileBonds] = {};
-        clear(jacobian_, kTileWidth * plan_.density_end);
-        for (int t = 0; t < size; ++t, radials += radial_stride(group)) {
-          bond_jets(group, slots[first + t], radials, gradients_, workspace_, jacobian_ + 3 * t,
-                    kTileWidth, own_blocks[t]);
-        }
-        multiply_strips(hessian.strips[g], entries, jacobian_, products_, plan_.density_end);
-        for (int t = 0; t < size; ++t) {
-          finish_row(bond++, slots[first + t], products_ + 3 * t * plan_.density_end,
-                     own_blocks[t]);
-        }
-      }
-    }
+    density_curvatures(plan_, hessian_, weights, nodes_, spare_, entries_);
+    find_jacobian(radials);
+    find_input_gradients();
+    find_bond_rows();
 
     Vector* const own = centre_row_ + 9 * bonds_;
     for (int k = 0; k < 9 * bonds_; ++k) own[k % 9] -= centre_row_[k];
@@ -154,18 +159,37 @@ class BatchHessian {
     }
   }
 
-  /// Sets target[bond × stride + axis] to Jᵀ `by_density`, for the first `count` bonds.
-  void to_bonds(const Vector* by_density, int count, Vector* target, int stride) {
-    const Vector* radials = radials_;
-    for (int g = 0; count > 0; ++g) {
-      SlotRange slots = environment_.groups[g];
-      if (slots.count > count) slots.count = count;
-      bond_gradients(plan_.groups[g], slots, radials, by_density);
-      for (int k = 0; k < slots.count; ++k, target += stride) {
-        for (int a = 0; a < 3; ++a) target[a] = slots.first[k].gradient[a];
+  size_t jacobian_stride(size_t group) const { return 3 * hessian_.groups[group].densities.size(); }
+
+  /// Calls visit(bond, its group, its part of J) for the first `count` bonds.
+  template <class Visit>
+  void each_jacobian(int count, Visit visit) const {
+    const Vector* jacobian = jacobian_;
+    for (int g = 0, bond = 0; bond < count; ++g) {
+      for (int left = environment_.groups[g].count; left > 0 && bond < count; --left) {
+        visit(bond++, hessian_.groups[g], jacobian);
+        jacobian += jacobian_stride(g);
       }
-      radials += size_t(slots.count) * radial_stride(plan_.groups[g]);
-      count -= slots.count;
+    }
+  }
+
+  void find_jacobian(const Vector* radials) {
+    Vector *jacobian = jacobian_, *own_block = own_blocks_;
+    for (size_t g = 0; g < plan_.groups.size(); ++g) {
+      const auto [slots, count] = environment_.groups[g];
+      for (const Slot* slot = slots; slot < slots + count; ++slot, own_block += 6) {
+        Vector switch_slope{};
+        for (int lane = 0; lane < kLanes; ++lane) {
+          if (nearest_[lane].slot == slot) switch_slope[lane] = nearest_[lane].energy_slope;
+        }
+        const Jet from_switch = of_length(*slot, Vector{}, switch_slope, Vector{});
+        for (int k = 0; k < 6; ++k) own_block[k] = from_switch.curvature[k];
+        clear(jacobian, int(jacobian_stride(g)));
+        bond_jets(plan_.groups[g], hessian_.groups[g].places.data(), *slot, radials, gradients_,
+                  workspace_, jacobian, own_block);
+        radials += radial_stride(plan_.groups[g]);
+        jacobian += jacobian_stride(g);
+      }
     }
   }
 
@@ -192,11 +216,41 @@ class BatchHessian {
       Vector weights[kMaxOutputs] = {};
       weights[p] = splat(1);
       reverse(weights);
-      to_bonds(gradients_, bonds_, input_gradients_ + p * 3 * bonds_, 3);
+      each_jacobian(bonds_, [&](int bond, const HessianGroup& group, const Vector* jacobian) {
+        to_bond<1>(group, jacobian, gradients_, input_gradients_ + 3 * (p * bonds_ + bond), 0);
+      });
     }
   }
 
-  void add_embedding(int bond) {
+  void find_bond_rows() {
+    const size_t tile_size = size_t(kTileWidth) * plan_.density_end;
+    const Vector* own = jacobian_;
+    for (int g = 0, done = 0; g < int(plan_.groups.size()); ++g) {
+      const size_t stride = jacobian_stride(g);
+      for (auto [slot, left] = environment_.groups[g]; left > 0;) {
+        const int size = left < kTiles * kTileBonds ? left : kTiles * kTileBonds;
+        for (const Strip& strip : hessian_.groups[g].strips) {
+          for (int t = 0; t < size; t += kTileBonds) {
+            multiply_strip(strip, entries_, own + t * stride, stride,
+                           products_ + t / kTileBonds * tile_size);
+          }
+        }
+        each_jacobian(
+            done + size, [&](int bond, const HessianGroup& group, const Vector* jacobian) {
+              for (int t = 0; t < size; t += kTileBonds) {
+                if (bond >= done + t + kTileBonds) continue;
+                to_bond<kTileWidth>(group, jacobian, products_ + t / kTileBonds * tile_size,
+                                    rows_ + t * row_size_ + 9 * bond, row_size_);
+              }
+            });
+        for (int t = 0; t < size; ++t) finish_row(done++, *slot++, rows_ + t * row_size_);
+        own += size * stride;
+        left -= size;
+      }
+    }
+  }
+
+  void add_embedding(int bond, Vector* row) {
     for (size_t p = 0; p < inputs_; ++p) {
       if (!is_curved_[p]) continue;
       const Vector* const gradient = input_gradients_ + p * 3 * bonds_;
@@ -206,36 +260,29 @@ class BatchHessian {
           factor += curvatures_[p * inputs_ + q] * input_gradients_[(q * bonds_ + bond) * 3 + a];
         }
         for (int k = 0; k <= bond; ++k) {
-          for (int b = 0; b < 3; ++b) row_[9 * k + 3 * a + b] += factor * gradient[3 * k + b];
+          for (int b = 0; b < 3; ++b) row[9 * k + 3 * a + b] += factor * gradient[3 * k + b];
         }
       }
     }
   }
 
-  /// `products` are C J for the three axes of this bond.
-  void finish_row(int bond, const Slot& slot, const Vector* products, const Jet& own_block) {
-    for (int a = 0; a < 3; ++a) {
-      to_bonds(products + a * plan_.density_end, bond + 1, row_ + 3 * a, 9);
-    }
-    add_embedding(bond);
-    Vector switch_slope{};
-    for (int lane = 0; lane < kLanes; ++lane) {
-      if (nearest_[lane].slot == &slot) switch_slope[lane] = nearest_[lane].energy_slope;
-    }
-    const Jet own = own_block + of_length(slot, Vector{}, switch_slope, Vector{});
+  /// `row` holds this bond's blocks of Jᵀ C J, up to the diagonal.
+  void finish_row(int bond, const Slot& slot, Vector* row) {
+    add_embedding(bond, row);
     for (int k = 0; k < 9; ++k) {
-      row_[9 * bond + 3 * kRowAxis[k] + kColumnAxis[k]] += own.curvature[k < 6 ? k : k - 3];
+      row[9 * bond + 3 * kRowAxis[k] + kColumnAxis[k]] +=
+          own_blocks_[6 * bond + (k < 6 ? k : k - 3)];
     }
 
     // Moving the centre moves every bond the opposite way.
     Vector column_sum[9] = {};
-    for (int k = 0; k < 9 * (bond + 1); ++k) centre_row_[k] -= row_[k];
+    for (int k = 0; k < 9 * (bond + 1); ++k) centre_row_[k] -= row[k];
     for (int k = 0; k < bond; ++k) {
       DELTACE_UNROLL
-      for (int e = 0; e < 9; ++e) column_sum[e] += row_[9 * k + e];
+      for (int e = 0; e < 9; ++e) column_sum[e] += row[9 * k + e];
     }
     for (int e = 0; e < 9; ++e) centre_row_[9 * bond + e] -= column_sum[e % 3 * 3 + e / 3];
-    store_row(bond, row_, slot.neighbour);
+    store_row(bond, row, slot.neighbour);
   }
 
   /// Rows must come in order, since each writes up to a vector beyond its end.
@@ -257,20 +304,24 @@ class BatchHessian {
   }
 
   const SitePlan& plan_;
+  const HessianPlan& hessian_;
   const Environment& environment_;
-  const Vector *values_, *radials_;
+  const Vector* values_;
   Workspace& workspace_;
   SiteHessians& out_;
   int bonds_ = 0;
+  size_t row_size_;
   /// Of the embedding: the outputs, and then the length of the bond that sets the switch.
   const size_t inputs_ = plan_.embedding.outputs() + 1;
   bool is_curved_[kMaxOutputs + 1] = {};
   NearestBond nearest_[kLanes] = {};
 
-  Vector *nodes_, *gradients_, *spare_, *jacobian_, *products_;
+  Vector *nodes_, *gradients_, *spare_, *entries_, *products_;
+  Vector* jacobian_;         ///< [bond][density of its group][3]
+  Vector* own_blocks_;       ///< [bond][6]
   Vector* curvatures_;       ///< [input][input]
   Vector* input_gradients_;  ///< [input][bond][3]; zero for an output that is not curved.
-  Vector *row_, *centre_row_;
+  Vector *rows_, *centre_row_;
 };
 
 }  // namespace deltace::DELTACE_ISA

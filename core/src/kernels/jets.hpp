@@ -80,11 +80,11 @@ DELTACE_KERNEL inline void harmonic_jets(int top_l, const Slot& slot, Jet* harmo
   harmonics_of(top_l, direction[0], direction[1], direction[2], harmonics);
 }
 
-/// Adds the densities' derivatives by a slot's bond to `jacobian`, as [density][stride], and adds
-/// the densities' second derivatives, summed against dE/dA, to `own_block`.
-DELTACE_KERNEL inline void bond_jets(const Group& group, const Slot& slot, const Vector* radials,
-                                     const Vector* gradients, Workspace& workspace,
-                                     Vector* jacobian, int stride, Jet& own_block) {
+/// Adds the densities' derivatives by a slot's bond to `jacobian`, as [place][3], and adds their
+/// second derivatives, summed against dE/dA, to the six of `own_block`. `places` are by channel.
+DELTACE_KERNEL inline void bond_jets(const Group& group, const int32_t* places, const Slot& slot,
+                                     const Vector* radials, const Vector* gradients,
+                                     Workspace& workspace, Vector* jacobian, Vector* own_block) {
   Jet* const harmonics = workspace.harmonics.reserve<Jet>(kMaxHarmonics);
   Vector* const curvatures = workspace.features.reserve<Vector>(slope_offset(group));
   harmonic_jets(group.top_l, slot, harmonics);
@@ -104,12 +104,12 @@ DELTACE_KERNEL inline void bond_jets(const Group& group, const Slot& slot, const
         DELTACE_UNROLL
         for (int a = 0; a < 3; ++a) {
           angular.slope[a] += weight * harmonic.slope[a];
-          jacobian[(offset + m) * stride + a] +=
+          jacobian[3 * (places[c] + m) + a] +=
               radial.slope[a] * harmonic.value + radial.value * harmonic.slope[a];
         }
       }
       const Jet term = radial * angular;
-      for (int k = 0; k < 6; ++k) own_block.curvature[k] += term.curvature[k];
+      for (int k = 0; k < 6; ++k) own_block[k] += term.curvature[k];
     }
   }
 }

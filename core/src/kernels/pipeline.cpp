@@ -90,7 +90,7 @@ void hessian(const SitePlan& plan, const HessianPlan& passes, const Atoms& atoms
   Environment environment;
   const auto [values, radials] = node_values(plan, atoms, batch, workspace, environment);
   const Vector check =
-      BatchHessian(plan, environment, values, radials, workspace, out).compute(passes);
+      BatchHessian(plan, passes, environment, values, workspace, out).compute(radials);
   for (int lane = 0; lane < batch.count; ++lane) {
     if (!__builtin_isfinite(check[lane])) throw_not_finite(batch.atoms[lane]);
   }
