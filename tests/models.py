@@ -77,6 +77,8 @@ def switched_embedding(kind):
         _core.EmbeddingFunction(_core.Shape.SHIFTED_POWER, 1.2, 0.5),
         _core.EmbeddingFunction(_core.Shape.POWER, 0.4, 1.5),
     ]
+    if kind == "crowding":
+        functions[0] = _core.EmbeddingFunction(_core.Shape.FLOORED, 0.7, 0.01)
     return _core.Embedding(functions, SWITCHES[kind], 0.1, 4.0)
 
 

@@ -79,7 +79,9 @@ def step(x, start, width):
 
 def embedded(function, output):
     x, m = abs(output), function.exponent
-    if function.shape == Shape.POWER:
+    if function.shape == Shape.FLOORED and output < -m:
+        x = m + 0.3 * np.tanh((x - m) / 0.3)
+    elif function.shape == Shape.POWER:
         blend = np.exp(-((1e6 * x) ** 3))
         x = (1 - blend) * x**m + blend * 1e-6 ** (m - 1) * x
     elif function.shape == Shape.SHIFTED_POWER:
@@ -116,8 +118,9 @@ def site_energy(site, vectors_by_element):
     for (left, right, output), weight in zip(site.terms, site.weights, strict=True):
         outputs[output] += weight * values[left] @ values[right]
     energy = sum(map(embedded, embedding.functions, outputs))
-    if embedding.switch == Switch.CORE:
-        energy *= 1 - step(outputs[-1], embedding.switch_start, embedding.switch_width)
+    if embedding.switch in (Switch.CORE, Switch.CROWDING):
+        trigger = outputs[len(embedding.functions)]
+        energy *= 1 - step(trigger, embedding.switch_start, embedding.switch_width)
         energy += outputs[-1]
     elif embedding.switch == Switch.NEAREST_BOND:
         on = min(margins)[1]

@@ -20,6 +20,7 @@ MODELS = {
     "seven-body": {"order": 6, "degree": 12},
     "high l": {"order": 3, "degree": 9, "l_weight": 0.25},
     "core switch": {"elements": ("Si", "C", "O"), "shared": True, "embedding": "core"},
+    "crowding switch": {"elements": ("Si", "C"), "shared": True, "embedding": "crowding"},
     "nearest-bond switch": {"elements": ("Si", "C"), "degree": 7, "embedding": "nearest"},
 }
 

@@ -2,6 +2,7 @@
 #include <algorithm>
 #include <cstring>
 #include <mutex>
+#include <optional>
 
 #include "ase_conventions.hpp"
 #include "bindings.hpp"
@@ -37,13 +38,16 @@ class AseEvaluator {
   }
 
   Array<double> design(const Array<int64_t>& numbers, const Array<double>& positions,
-                       const Array<double>& cell, const Array<bool>& periodic, size_t varied) {
+                       const Array<double>& cell, const Array<bool>& periodic, size_t varied,
+                       const std::optional<Array<double>>& scales, bool energy_only) {
+    if (scales && scales->size() != numbers.size()) throw Error("there must be a scale per atom");
+    const DesignOptions options{varied, scales ? scales->data() : nullptr, energy_only};
     const py::ssize_t width = evaluator_.evaluator().term_count();
-    Array<double> table({7 + 3 * numbers.size(), width});
+    Array<double> table({energy_only ? 1 : 7 + 3 * numbers.size(), width});
     double* const rows = table.mutable_data();
     run(numbers, positions, cell, periodic, [&](const Structure& structure) {
-      evaluator_.design(structure, rows, varied);
-      std::swap_ranges(rows + 4 * width, rows + 5 * width, rows + 6 * width);
+      evaluator_.design(structure, rows, options);
+      if (!energy_only) std::swap_ranges(rows + 4 * width, rows + 5 * width, rows + 6 * width);
     });
     return table;
   }
@@ -106,7 +110,7 @@ void bind_evaluator(py::module_& module) {
       .def("compute", &AseEvaluator::compute)
       .def("hessian", &AseEvaluator::hessian)
       .def("design", &AseEvaluator::design, "numbers"_a, "positions"_a, "cell"_a, "pbc"_a,
-           "varied"_a = 0)
+           "varied"_a = 0, "scales"_a = py::none(), "energy_only"_a = false)
       .def_property_readonly(
           "instruction_set",
           [](const AseEvaluator& self) { return self.core().evaluator().instruction_set(); })

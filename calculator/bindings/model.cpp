@@ -45,7 +45,8 @@ void bind_embedding(py::module_& module) {
   py::enum_<Shape>(module, "Shape")
       .value("LINEAR", Shape::kLinear)
       .value("POWER", Shape::kPower)
-      .value("SHIFTED_POWER", Shape::kShiftedPower);
+      .value("SHIFTED_POWER", Shape::kShiftedPower)
+      .value("FLOORED", Shape::kFloored);
   py::enum_<Switch>(module, "Switch")
       .value("NONE", Switch::kNone)
       .value("CORE", Switch::kCore)

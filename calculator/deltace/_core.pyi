@@ -18,6 +18,7 @@ class Shape(enum.Enum):
     LINEAR = 0
     POWER = 1
     SHIFTED_POWER = 2
+    FLOORED = 3
 
 class Switch(enum.Enum):
     NONE = 0
@@ -124,6 +125,8 @@ class Evaluator:
         pbc: ArrayLike,
         /,
         varied: int = 0,
+        scales: ArrayLike | None = None,
+        energy_only: bool = False,
     ) -> Floats:
         """One column for each term: its energy, six virial components and 3N forces."""
 

@@ -24,11 +24,22 @@ def body_orders(site: _core.Site) -> Ints:
     return orders
 
 
+def _without_floors(embedding: _core.Embedding) -> _core.Embedding:
+    """A floor is set for the whole energy, and would clip a part of it."""
+    functions = [
+        _core.EmbeddingFunction(weight=f.weight) if f.shape == _core.Shape.FLOORED else f
+        for f in embedding.functions
+    ]
+    return _core.Embedding(
+        functions, embedding.switch, embedding.switch_start, embedding.switch_width
+    )
+
+
 def up_to_order(model: Model, order: int) -> Model:
     """The model with no weight on terms of a higher body order. Offsets count as one-body."""
     sites = []
     for site in model.core.sites:
         weights = site.weights * (body_orders(site) <= order)
         parts = site.element, site.offset, site.bonds, site.nodes, site.terms
-        sites.append(_core.Site(*parts, weights, site.embedding))
+        sites.append(_core.Site(*parts, weights, _without_floors(site.embedding)))
     return Model.from_sites(sites, {})

@@ -37,8 +37,16 @@ Derivatives shifted_power(double x, double m) {
           outer * (a * decay + (m - 1) * inner * inner * inverse) - shift};
 }
 
+Derivatives floored(double x, double floor) {
+  constexpr double kDepth = 0.3;
+  if (x >= floor) return {x, 1, 0};
+  const double t = std::tanh((x - floor) / kDepth), slope = 1 - t * t;
+  return {floor + kDepth * t, slope, -2 * t * slope / kDepth};
+}
+
 Derivatives apply(const EmbeddingFunction& function, double output) {
   if (function.shape == Shape::kLinear) return {output, 1, 0};
+  if (function.shape == Shape::kFloored) return floored(output, -function.exponent);
   const auto odd_part = function.shape == Shape::kPower ? power : shifted_power;
   const auto [value, slope, curvature] = odd_part(std::abs(output), function.exponent);
   return {output < 0 ? -value : value, slope, output < 0 ? -curvature : curvature};

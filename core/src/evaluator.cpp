@@ -156,12 +156,14 @@ Totals Evaluator::compute_as(int thread, const Atoms& atoms, const PerAtom& out)
   return tally.totals;
 }
 
-void Evaluator::design(const Atoms& atoms, const int* owners, double* rows, size_t varied) {
+void Evaluator::design(const Atoms& atoms, const int* owners, double* rows,
+                       const DesignOptions& options) {
   State& state = *state_;
   for (const SitePlan& plan : state.plans) {
-    if (varied > plan.features.size()) throw Error("a site has fewer terms than are to be varied");
+    if (options.varied > plan.features.size())
+      throw Error("a site has fewer terms than are to be varied");
   }
-  const DesignRows target{rows, state.term_count, owners, varied};
+  const DesignRows target{rows, state.term_count, owners, options};
   state.for_each_batch(atoms, 0, 1, [&](const SitePlan& plan, const Batch& batch) {
     state.kernels->design(plan, atoms, batch, state.workers[0].workspace, target);
   });

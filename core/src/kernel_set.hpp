@@ -40,7 +40,7 @@ struct DesignRows {
   double* rows;
   size_t width;
   const int* owners;
-  size_t varied;
+  DesignOptions options;
 };
 
 /// A site's Hessian takes memory as the square of its bonds: a gigabyte for a batch with this many.

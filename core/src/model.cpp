@@ -73,9 +73,8 @@ void validate_embedding(const Embedding& embedding, const std::string& where) {
           embedding.functions.size(), " embedding functions; the limits are 1 and ",
           kMaxOutputs - 1);
   for (const auto& [shape, weight, exponent] : embedding.functions) {
-    require(within(int32_t(shape), size_t(Shape::kShiftedPower) + 1) &&
-                all_finite({weight, exponent}) && exponent > 0 &&
-                (shape != Shape::kShiftedPower || exponent != 1),
+    require(within(int32_t(shape), size_t(Shape::kFloored) + 1) && all_finite({weight, exponent}) &&
+                exponent > 0 && (shape != Shape::kShiftedPower || exponent != 1),
             where, " has an invalid embedding function");
   }
   require(within(int32_t(embedding.switch_kind), size_t(Switch::kCrowding) + 1) &&

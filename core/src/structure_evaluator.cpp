@@ -36,11 +36,13 @@ Totals StructureEvaluator::compute(const Structure& structure, const PerAtom& ou
   return totals;
 }
 
-void StructureEvaluator::design(const Structure& structure, double* rows, size_t varied) {
+void StructureEvaluator::design(const Structure& structure, double* rows,
+                                const DesignOptions& options) {
   const Atoms atoms = list_.update(structure);
-  std::fill_n(rows, (7 + 3 * size_t(structure.count)) * evaluator_.term_count(), 0);
+  const size_t height = options.energy_only ? 1 : 7 + 3 * size_t(structure.count);
+  std::fill_n(rows, height * evaluator_.term_count(), 0);
   try {
-    evaluator_.design(atoms, list_.owners().data(), rows, varied);
+    evaluator_.design(atoms, list_.owners().data(), rows, options);
   } catch (const AtomError& error) {
     rethrow_for_owners(error);
   }

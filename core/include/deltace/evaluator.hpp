@@ -67,6 +67,17 @@ struct Options {
   std::string instruction_set;
 };
 
+struct DesignOptions {
+  /// So many of each site's last terms, which must have no weight, stand for changes of the radial
+  /// functions: their columns are the derivatives of output 0's results by t, when the density
+  /// `left` becomes left + t right. Their forces and virials are good to about 1e-6.
+  size_t varied = 0;
+  /// Optional: a constant factor on each site energy, by owner.
+  const double* scales = nullptr;
+  /// Whether row 0 is the only row.
+  bool energy_only = false;
+};
+
 /// A model scheduled for this CPU, with its scratch memory. It allocates only when a system or an
 /// environment is larger than any before. One call at a time.
 class Evaluator {
@@ -86,11 +97,8 @@ class Evaluator {
   /// linear model whose only weight is a 1 on term k, with terms counted through the sites in
   /// order. `rows` is zeroed by the caller and has `term_count()` columns. Row 0 is the energy,
   /// rows 1 to 6 the virial, and the force on atom i goes to the three from 7 + 3 * owners[i].
-  ///
-  /// The last `varied` terms of each site, which must have no weight, stand for changes of the
-  /// radial functions instead: their columns are the derivatives of output 0's results by t, when
-  /// the density `left` becomes left + t right. Their forces and virials are good to about 1e-6.
-  void design(const Atoms& atoms, const int* owners, double* rows, size_t varied = 0);
+  void design(const Atoms& atoms, const int* owners, double* rows,
+              const DesignOptions& options = {});
 
   /// The second derivatives of the energy, without `scale_of_type`, by the positions of the owners;
   /// atom i moves with owners[i]. They are the same for any number of threads. Throws as `compute`

@@ -66,6 +66,7 @@ enum class Shape : int32_t {
   kLinear,        ///< ρ
   kPower,         ///< sign(ρ) |ρ|^exponent, made linear within about 1e-6 of zero
   kShiftedPower,  ///< The same far from zero, with a finite slope over a range of about 1
+  kFloored,       ///< ρ down to -exponent; below that it levels off, 0.3 lower
 };
 
 struct EmbeddingFunction {

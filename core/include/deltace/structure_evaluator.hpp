@@ -16,7 +16,7 @@ class StructureEvaluator {
   Totals compute(const Structure& structure, const PerAtom& out);
 
   /// As Evaluator::design, but overwrites the 7 + 3 * count rows.
-  void design(const Structure& structure, double* rows, size_t varied = 0);
+  void design(const Structure& structure, double* rows, const DesignOptions& options = {});
 
   BlockMatrix hessian(const Structure& structure);
 

@@ -84,27 +84,31 @@ DELTACE_INLINE size_t tangent_stride(const SitePlan& plan) {
   return size_t(plan.node_end) + plan.density_end;
 }
 
-/// Adds lane k of a square of `count` features to `rows[k]`, from column `first` on.
-DELTACE_INLINE void add_to_rows(Vector (&square)[kLanes], int count, double* const* rows,
-                                size_t first) {
-  transpose(square);
-  DELTACE_UNROLL
-  for (int lane = 0; lane < kLanes; ++lane) {
-    if (count == kLanes) {
-      *reinterpret_cast<UnalignedVector*>(rows[lane] + first) += square[lane];
-    } else {
-      for (int k = 0; k < count; ++k) rows[lane][first + k] += square[lane][k];
-    }
+/// Adds the first `count` lanes to a row.
+DELTACE_INLINE void add_to_row(Vector part, int count, double* row) {
+  if (count == kLanes) {
+    *reinterpret_cast<UnalignedVector*>(row) += part;
+  } else {
+    for (int k = 0; k < count; ++k) row[k] += part[k];
   }
 }
 
-/// What each feature gathers over the slots of a batch.
-using FeatureSums = CentreSums;
+/// What each feature gathers over the slots of a batch: the force on the centres.
+struct FeatureSums {
+  Vector force[3];
+};
 
-/// Adds one slot's forces to its neighbours' rows, and to the centres' sums.
+/// Where one slot's results go.
+struct SlotRows {
+  double* forces[3][kLanes];
+  double* virial[6];
+  Vector scale;
+};
+
+/// Adds one slot's forces to its neighbours' rows and the centres' sums, and its virial.
 DELTACE_KERNEL inline void feature_gradients(const SitePlan& plan, const Slot& slot,
                                              const Vector* values, const Vector* tangents,
-                                             size_t varied, double* const (&rows)[3][kLanes],
+                                             size_t varied, const SlotRows& rows,
                                              FeatureSums* sums) {
   const size_t total = plan.features.size(), stride = tangent_stride(plan);
   Vector bond[3];
@@ -124,11 +128,26 @@ DELTACE_KERNEL inline void feature_gradients(const SitePlan& plan, const Slot& s
       }
       FeatureSums& sum = sums[first + k];
       DELTACE_UNROLL
-      for (int a = 0; a < 3; ++a) sum.force[a] -= forces[a][k] = from_left[a] + from_right[a];
-      DELTACE_UNROLL
-      for (int v = 0; v < 6; ++v) sum.virial[v] += bond[kRowAxis[v]] * forces[kColumnAxis[v]][k];
+      for (int a = 0; a < 3; ++a)
+        sum.force[a] -= forces[a][k] = rows.scale * (from_left[a] + from_right[a]);
     }
-    for (int a = 0; a < 3; ++a) add_to_rows(forces[a], count, rows[a], first);
+    // From here on the lanes are features. Summing the virial so keeps it out of the cache.
+    for (int a = 0; a < 3; ++a) {
+      transpose(forces[a]);
+      DELTACE_UNROLL
+      for (int lane = 0; lane < kLanes; ++lane) {
+        add_to_row(forces[a][lane], count, rows.forces[a][lane] + first);
+      }
+    }
+    DELTACE_UNROLL
+    for (int v = 0; v < 6; ++v) {
+      Vector virial{};
+      DELTACE_UNROLL
+      for (int lane = 0; lane < kLanes; ++lane) {
+        virial += bond[kRowAxis[v]][lane] * forces[kColumnAxis[v]][lane];
+      }
+      add_to_row(virial, count, rows.virial[v] + first);
+    }
   }
 }
 
@@ -136,18 +155,17 @@ inline void design_rows(const SitePlan& plan, const Environment& environment, in
                         const Vector* radials, const Vector* values, Workspace& workspace,
                         const DesignRows& target) {
   const size_t total = plan.features.size(), stride = tangent_stride(plan);
+  const auto [varied, scales, energy_only] = target.options;
   Vector* const tangents = workspace.tangents.reserve<Vector>(5 * stride);
   Vector* const spare = tangents + 3 * stride;
   Vector* const gradients = workspace.gradients.reserve<Vector>(plan.quadratic.gradient_size);
-  if (target.varied) {
+  if (varied) {
     Vector* const extended = spare + stride;
     output_gradients(plan, values, gradients);
     __builtin_memcpy(extended, values, plan.node_end * sizeof(Vector));
     __builtin_memcpy(extended + plan.node_end, gradients, plan.density_end * sizeof(Vector));
     values = extended;
   }
-  FeatureSums* const sums = workspace.features.reserve<FeatureSums>(total + kLanes);
-  __builtin_memset(sums, 0, (total + kLanes) * sizeof *sums);
   const auto row = [&](size_t index) {
     return target.rows + index * target.width + plan.first_feature;
   };
@@ -155,33 +173,41 @@ inline void design_rows(const SitePlan& plan, const Environment& environment, in
     return row(7 + 3 * size_t(target.owners[atom]) + axis);
   };
 
+  SlotRows rows{};
+  for (int lane = 0; lane < atom_count; ++lane) {
+    rows.scale[lane] = scales ? scales[target.owners[environment.atoms[lane]]] : 1;
+  }
+  for (size_t k = 0; k < total; ++k) {
+    const auto [left, right, size] = feature_at(plan, k, varied);
+    Vector value{};
+    for (int m = 0; m < size; ++m) value += values[left + m] * values[right + m];
+    row(0)[k] += sum(rows.scale * value);
+  }
+  if (energy_only) return;
+
+  FeatureSums* const sums = workspace.features.reserve<FeatureSums>(total + kLanes);
+  __builtin_memset(sums, 0, (total + kLanes) * sizeof *sums);
+  for (int v = 0; v < 6; ++v) rows.virial[v] = row(1 + v);
   for (size_t g = 0; g < plan.groups.size(); ++g) {
     const auto [slots, count] = environment.groups[g];
     for (const Slot* slot = slots; slot < slots + count; ++slot) {
-      double* rows[3][kLanes];
       for (int a = 0; a < 3; ++a) {
         node_tangents(plan, plan.groups[g], *slot, a, radials, values, tangents + a * stride,
                       spare);
-        if (target.varied) gradient_tangents(plan, values, tangents + a * stride, spare, gradients);
+        if (varied) gradient_tangents(plan, values, tangents + a * stride, spare, gradients);
         for (int lane = 0; lane < kLanes; ++lane) {
-          rows[a][lane] = force_row(slot->neighbour[lane], a);
+          rows.forces[a][lane] = force_row(slot->neighbour[lane], a);
         }
       }
-      feature_gradients(plan, *slot, values, tangents, target.varied, rows, sums);
+      feature_gradients(plan, *slot, values, tangents, varied, rows, sums);
       radials += radial_stride(plan.groups[g]);
     }
   }
 
-  for (size_t k = 0; k < total; ++k) {
-    const auto [left, right, size] = feature_at(plan, k, target.varied);
-    Vector value{};
-    for (int m = 0; m < size; ++m) value += values[left + m] * values[right + m];
-    for (int v = 0; v < 6; ++v) row(1 + v)[k] += sum(sums[k].virial[v]);
-    for (int lane = 0; lane < atom_count; ++lane) {
-      row(0)[k] += value[lane];
-      for (int a = 0; a < 3; ++a) {
-        force_row(environment.atoms[lane], a)[k] += sums[k].force[a][lane];
-      }
+  for (int lane = 0; lane < atom_count; ++lane) {
+    for (int a = 0; a < 3; ++a) {
+      double* const centre = force_row(environment.atoms[lane], a);
+      for (size_t k = 0; k < total; ++k) centre[k] += sums[k].force[a][lane];
     }
   }
 }
