@@ -15,6 +15,7 @@ COMMANDS = {
     "test": "print a model's errors on labelled structures",
     "convert": "turn a PACE or MTP potential into a .dace file",
     "info": "describe a model",
+    "potentials": "list the ready-made potentials, or print the path of one",
     "plugin": "check the LAMMPS plugin against a binary, and print its path",
     "ipi": "give forces to i-PI, in its process or over a socket",
 }

@@ -9,6 +9,7 @@ from deltace import _core
 from deltace.errors import ModelError
 from deltace.files import PathLike
 from deltace.model import Model
+from deltace.shipped import shipped_potentials
 
 _DACE_MAGIC = b"\x89DACE\r\n\x1a"
 
@@ -20,10 +21,13 @@ def load(path: PathLike, elements: Sequence[str] | None = None) -> Model:
     ----------
     path : path
         A .dace file; a PACE .yace, .ace or B-basis .yaml file; or an MLIP .mtp or .almtp file.
+        If there is no such file, the name of a ready-made potential, such as "Cu".
     elements : sequence of str, optional
         The elements of an MTP file, in the order of its species. Other files name their own, and
         are refused if those differ.
     """
+    if isinstance(path, str) and not os.path.isfile(path):  # noqa: PTH113
+        path = shipped_potentials().get(path, path)
     start = _first_bytes(path)
     if start.removeprefix(codecs.BOM_UTF8).lstrip().startswith(b"MTP"):
         from deltace.formats.mtp import read_mtp

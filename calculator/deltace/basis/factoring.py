@@ -26,7 +26,7 @@ class Factoring:
 
 
 @cache
-def _coupling_cost(a: int, b: int, c: int) -> float:
+def coupling_cost(a: int, b: int, c: int) -> float:
     """Vector operations for a coupling, forward and back, with its memory traffic."""
     tensor = clebsch_gordan(a, b, c) != 0
     return float(2 * tensor.sum() + 3 * tensor.any(axis=2).sum() + 10 * (2 * c + 1) + 10)
@@ -107,7 +107,7 @@ def factor(graph: Graph, products: Iterable[Sequence[int]]) -> list[Factoring]:
     products = list(products)
     choices = {k: _Choice(graph, product) for k, product in enumerate(products) if product[1:]}
     costs = [
-        _coupling_cost(graph.nodes[node.left].l, graph.nodes[node.right].l, node.l)
+        coupling_cost(graph.nodes[node.left].l, graph.nodes[node.right].l, node.l)
         if len(graph.factors(number)) == 2
         else 0.0
         for number, node in enumerate(graph.nodes)

@@ -1,6 +1,6 @@
 """The functions that a fit weighs, and the models that are made of them."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 
@@ -10,11 +10,14 @@ from deltace import _core
 from deltace.arrays import Floats
 from deltace.basis.assembly import Radials, Term, build_site, fold_two_body_terms
 from deltace.basis.graph import ONE, Graph
+from deltace.data.frame import Frame
 from deltace.fitting.pairs import Pairs
 from deltace.fitting.radials import Polynomials
-from deltace.fitting.repulsion import Repulsion, switched_embedding
+from deltace.fitting.repulsion import Repulsion
 from deltace.fitting.terms import Channel, Terms
 from deltace.model import Model
+
+_LEAST_MARGIN = 0.3  # eV between the lowest site energy of the data and its floor
 
 #: (centre, neighbour, cutoff, distances) to values.
 BondFunction = Callable[[int, int, float, Floats], Floats]
@@ -117,14 +120,15 @@ class Basis:
             terms = {t: w for t, w in zip(self._site_terms()[1:], own[1:], strict=True) if w}
             terms, bonds = fold_two_body_terms(graph, terms, self._bonds(centre))
             if repulsion:
-                for output, function in enumerate([repulsion.crowding, repulsion.energy], 1):
-                    node = graph.density(0, ("fixed", output))
-                    terms[Term(node, ONE, output)] = 1.0
+                fixed = {repulsion.energy: (0, 1, 3), repulsion.crowding: (2,)}
+                for function, outputs in fixed.items():
+                    node = graph.density(0, ("fixed", outputs))
+                    terms |= {Term(node, ONE, output): 1.0 for output in outputs}
                     bonds = [
                         _with_column(bond, partial(function, centre, other, bond.cutoff), node)
                         for other, bond in enumerate(bonds)
                     ]
-            embedding = switched_embedding() if repulsion else None
+            embedding = repulsion.embedding(centre) if repulsion else None
             symbol = self.pairs.symbols[centre]
             sites.append(
                 build_site(symbol, graph, terms, bonds, offset=own[0], embedding=embedding)
@@ -133,6 +137,20 @@ class Basis:
 
     def model(self, weights: Floats, repulsion: Repulsion | None = None) -> Model:
         return Model.from_sites(self.sites(weights, repulsion), {})
+
+    def with_floors(
+        self, weights: Floats, repulsion: Repulsion, frames: Sequence[Frame]
+    ) -> Repulsion:
+        """With floors that lie well below every site energy in the frames."""
+        evaluator = self.model(weights, repulsion).evaluator()
+        energies = np.concatenate([evaluator.compute(*f.structure, False)[1] for f in frames])
+        sites = np.concatenate([*map(self.pairs.sites, frames)])
+        floors = np.full(self.elements, -_LEAST_MARGIN)
+        for site, offset in enumerate(weights[:: self.site_width]):
+            if len(own := energies[sites == site] - offset):
+                margin = _LEAST_MARGIN + np.median(own) - own.min()
+                floors[site] = min(own.min() - margin, floors[site])
+        return replace(repulsion, floors=floors)
 
 
 def _polynomials(pairs: Pairs, cutoffs: Floats, centre: int) -> list[Polynomials]:

@@ -1,16 +1,19 @@
 """`deltace.fit`: the stages in order, and the record of what they chose."""
 
-import os
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
+from pathlib import PurePath
 from typing import Any
 
 import numpy as np
 from threadpoolctl import threadpool_limits
 
 from deltace.accuracy import measure_errors
+from deltace.arrays import Floats
 from deltace.data import DataOptions, Frame, Source, check_labels, describe_frames, read_frames
-from deltace.fitting.examples import FORCES, KINDS
+from deltace.errors import DataError
+from deltace.fitting.examples import FORCES, KINDS, sample
+from deltace.fitting.holes import repaired
 from deltace.fitting.learning_curve import learning_curve
 from deltace.fitting.settings import Settings
 from deltace.fitting.sizing import Sizing
@@ -20,6 +23,8 @@ from deltace.fitting.training import Training
 from deltace.fitting.tuning import Tuner
 from deltace.model import Model
 from deltace.threads import thread_count
+
+_SEARCHED_ATOMS = 30_000  # of the data, from which the search for holes starts
 
 
 def fit(
@@ -84,46 +89,70 @@ def _as_fitted(frame: Frame, settings: Settings) -> Frame:
 
 def _fit(sets: Mapping[str, Sequence[Frame]], settings: Settings, team: Team) -> Model:
     training = Training.prepare(sets["train"], settings)
+    symbols = training.pairs.symbols
+    for frame in sets.get("test", ()):
+        if not _holds_only(frame, training):
+            raise DataError(f"{frame.origin}: the training data has only {' '.join(symbols)}")
     sizing = Sizing(training, settings, team.threads)
-    candidates = sizing.candidate_terms()
+    cutoffs, candidates = sizing.cutoffs(), sizing.candidate_terms()
     stages = Stages(training, sizing, Tuner(settings.weights, training.fixed_offsets), team)
-    result = stages.weights(candidates, stages.radials(stages.cutoffs()))
-    basis, weights = result.basis, result.solution.weights.copy()
-    weights[:: basis.site_width] += training.offsets
-    sites = basis.sites(weights, training.repulsion(basis.cutoffs))
+    result = stages.weights(candidates, stages.radials(cutoffs))
+    repulsion, weights, repair = training.repulsion(cutoffs), result.solution.weights, None
+    if settings.repair:
+        frames = [item.frame for item in sample(training.examples, _SEARCHED_ATOMS)]
+        weights, repair = repaired(*result, repulsion, frames, team)
+    repulsion = result.basis.with_floors(weights, repulsion, [e.frame for e in training.examples])
+    offsets = np.kron(training.offsets, np.eye(1, result.basis.site_width)[0])
+    sites = result.basis.sites(weights + offsets, repulsion)
 
-    choices = _choices(result, weights)
+    choices = _choices(result, weights + offsets)
     team.say("\n".join(f"{name:11}{_in_words(value)}" for name, value in choices.items()))
-    errors = {}
-    for name, frames in sets.items():
-        measured = measure_errors(Model.from_sites(sites, {}), frames, team.threads)
-        errors[name] = measured.as_dict()
-        team.say(f"\nErrors on the {name} set\n{measured}\n{measured.outlier_text()}".rstrip())
     sources = {name: list(dict.fromkeys(f.source for f in part)) for name, part in sets.items()}
-    names = [os.path.basename(source) for source in sources["train"]]  # noqa: PTH119
+    names = [PurePath(source).name for source in sources["train"]]
     record = {"data": names, "settings": settings.as_dict(), "choices": choices}
+    if repair:
+        record["holes"] = repair._asdict()
+        team.say(f"{'holes':11}{repair}")
+    if unseen := training.pairs.unseen(cutoffs):
+        team.say(f"The data has no bond {', '.join(unseen)}; such atoms will only repel each other")
+    errors = _errors(Model.from_sites(sites, {}), sets, training, team)
     if settings.learning_curve:
         record["learning_curve"] = learning_curve(stages, result, sets.get("test"))
     inputs = [source for part in sources.values() for source in part]
     return Model.from_sites(sites, {"fit": record, "errors": errors}, inputs)
 
 
-def _choices(result: Fit, weights: Any) -> dict[str, Any]:
+def _holds_only(frame: Frame, training: Training) -> bool:
+    return bool(np.isin(frame.numbers, training.pairs.numbers).all())
+
+
+def _errors(
+    model: Model, sets: Mapping[str, Sequence[Frame]], training: Training, team: Team
+) -> dict[str, Any]:
+    """Elements that occur only as lone atoms, or without a weight, are not in the model."""
+    errors = {}
+    for name, frames in sets.items():
+        known = [frame for frame in frames if _holds_only(frame, training)]
+        measured = measure_errors(model, known, team.threads)
+        errors[name] = measured.as_dict()
+        team.say(f"\nErrors on the {name} set\n{measured}\n{measured.outlier_text()}".rstrip())
+    return errors
+
+
+def _choices(result: Fit, weights: Floats) -> dict[str, Any]:
     basis, solution = result
     pairs, by_site = basis.pairs, weights.reshape(basis.elements, -1)
-    used = by_site[:, basis.first_many :].any(axis=0)
-    unit = solution.balance[FORCES] or solution.balance.max()
+    used = by_site[:, basis.first_many :] != 0
+    relative = np.sqrt(solution.balance / (solution.balance[FORCES] or solution.balance.max()))
+    determined = round(solution.determined.sum())
     return {
         "cutoff": pairs.by_name(basis.cutoffs),
         "inner": pairs.by_name(pairs.inner),
-        "order": int(basis.many.powers[used].sum(axis=1).max(initial=1)),
+        "order": int(basis.many.powers[used.any(axis=0)].sum(axis=1).max(initial=1)),
         "degree": round(basis.many.degree, 2),
-        "functions": dict(
-            zip(pairs.symbols, (by_site[:, 1:] != 0).sum(axis=1).tolist(), strict=True)
-        ),
-        "weights": dict(
-            zip(KINDS, np.sqrt(solution.balance / unit).round(3).tolist(), strict=True)
-        ),
+        "functions": dict(zip(pairs.symbols, (1 + used.sum(axis=1)).tolist(), strict=True)),
+        "prior": f"leaves {determined} of {len(solution.columns)} weights to the data",
+        "weights": dict(zip(KINDS, relative.round(3).tolist(), strict=True)),
         "offsets": dict(zip(pairs.symbols, by_site[:, 0].tolist(), strict=True)),
     }
 

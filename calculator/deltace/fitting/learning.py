@@ -4,7 +4,8 @@ from collections.abc import Iterable
 from dataclasses import replace
 
 import numpy as np
-from scipy.linalg import block_diag, cho_factor, cho_solve, null_space
+from scipy import sparse
+from scipy.linalg import cho_factor, cho_solve, cholesky, null_space, solve_triangular
 
 from deltace.arrays import Floats
 from deltace.fitting.basis import Basis
@@ -12,7 +13,7 @@ from deltace.fitting.equations import Columns, Equations
 from deltace.fitting.solver import Solution
 from deltace.fitting.terms import Channel
 
-_MOST_PARAMETERS = 2500  # beyond this, all centres share their radial functions
+_MOST_PARAMETERS = 3000  # beyond this, all centres share their radial functions
 _ROUGHNESS = 2.0
 
 
@@ -63,7 +64,8 @@ class RadialStep:
         matrix, count = system.system(), len(solution.columns)
         coupling, rest = matrix[:count, count:], matrix[count:, count:]
         rest = rest + np.triu(rest, 1).T
-        rest -= coupling.T @ cho_solve(cho_factor(matrix[:count, :count]), coupling)
+        explained = solve_triangular(cholesky(matrix[:count, :count]), coupling, trans="T")
+        rest -= explained.T @ explained
 
         # A channel that gains some of itself or of a lower one spans nothing new.
         channels, size = basis.many.channels, basis.elements * basis.resolution
@@ -76,14 +78,14 @@ class RadialStep:
                 lower = [c for c in channels if c.l == channel.l and c.n <= channel.n]
                 spanned = np.array([basis.mixing[c][centre].ravel() for c in lower])
                 blocks.append(smooth[:, None] * null_space(spanned * smooth) / np.sqrt(scale))
-        self._directions = block_diag(*blocks)
+        self._directions = sparse.block_diag(blocks, "csr")
         self._curvature = self._directions.T @ rest[:-1, :-1] @ self._directions
         self._slope = self._directions.T @ rest[:-1, -1]
 
     def taken(self, damping: float) -> Basis:
         basis = self._basis
         damped = self._curvature + damping * np.eye(len(self._slope))
-        step = self._directions @ np.linalg.solve(damped, self._slope)
+        step = self._directions @ cho_solve(cho_factor(damped), self._slope)
         changes = step.reshape(-1, len(basis.many.channels), basis.elements, basis.resolution)
         moved = {c: basis.mixing[c] + changes[:, k] for k, c in enumerate(basis.many.channels)}
         mixing = orthonormal_mixing(moved, moved, basis.elements, basis.resolution)

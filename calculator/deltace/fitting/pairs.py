@@ -8,6 +8,7 @@ from itertools import combinations_with_replacement
 import numpy as np
 from ase.data import chemical_symbols, covalent_radii
 from ase.geometry import complete_cell
+from numpy.typing import NDArray
 from vesin import NeighborList
 
 from deltace.arrays import Floats
@@ -62,12 +63,24 @@ class Pairs:
         """The distance within which an atom has so many neighbours; at most REACH."""
         return float(np.interp(neighbours, self.histogram.sum(axis=(0, 1)).cumsum(), _ENDS[1:]))
 
+    def sites(self, frame: Frame) -> NDArray[np.intp]:
+        """Each atom's place among the elements."""
+        return np.searchsorted(self.numbers, frame.numbers)
+
+    def composition(self, frame: Frame) -> NDArray[np.intp]:
+        """The number of atoms of each element."""
+        return np.bincount(self.sites(frame), minlength=len(self.numbers))
+
     def name(self, centre: int, other: int) -> str:
         return f"{self.symbols[centre]}-{self.symbols[other]}"
 
     def by_name(self, values: Floats) -> dict[str, float]:
         pairs = combinations_with_replacement(range(len(values)), 2)
         return {self.name(a, b): round(float(values[a, b]), 3) for a, b in pairs}
+
+    def unseen(self, cutoffs: Floats) -> list[str]:
+        """The pairs of elements that never come within their cutoff."""
+        return [self.name(a, b) for a, b in np.argwhere(self.shortest >= cutoffs) if a <= b]
 
     def overridden(self, values: Floats, given: float | Mapping[str, float] | None) -> Floats:
         """The values, but for those that are given: one for all pairs, or some by name."""
@@ -84,17 +97,23 @@ class Pairs:
         return result
 
 
+def bonds(frame: Frame) -> tuple[NDArray[np.intp], NDArray[np.intp], Floats]:
+    """The two atoms and the length of each bond within REACH."""
+    search = NeighborList(cutoff=REACH, full_list=False, n_threads=1)
+    box = complete_cell(frame.cell * frame.pbc[:, None])
+    i, j, lengths = search.compute(frame.positions, box, frame.pbc, "ijd")
+    return i.astype(np.intp), j.astype(np.intp), lengths
+
+
 def survey(frames: Sequence[Frame], numbers: Sequence[int]) -> Pairs:
     """Raises DataError if atoms overlap, or if none has a neighbour."""
     count = len(numbers)
     site_of = np.zeros(len(chemical_symbols), int)
     site_of[list(numbers)] = range(count)
     histogram = np.zeros(count * count * _BINS)
-    search = NeighborList(cutoff=REACH, full_list=False, n_threads=1)
     spacings = []
     for frame in frames:
-        box = complete_cell(frame.cell * frame.pbc[:, None])
-        i, j, r = search.compute(frame.positions, box, frame.pbc, "ijd")
+        i, j, r = bonds(frame)
         if not len(r):
             continue
         if r[k := r.argmin()] < TOO_CLOSE:

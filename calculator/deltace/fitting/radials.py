@@ -9,9 +9,7 @@ from deltace.arrays import Floats
 from deltace.basis.tables import CLOSEST
 
 _SHARPNESS = 12  # of the turn from following the distance to being constant
-_POWER = 0.5
-_PLATEAU = 0.85
-_DECAY = 0.0
+_PLATEAU = 0.85  # where that turn is, as a share of `inner`
 _INTERVALS = 40
 
 
@@ -25,16 +23,16 @@ class Polynomials:
     is_seen: bool = True
 
     def _coordinate(self, r: Floats) -> Floats:
-        """From -1 at zero distance to 1 at the cutoff; steepest at short bonds."""
+        """From -1 at zero distance to 1 at the cutoff; in between, nearly the logarithm."""
         start = _PLATEAU * self.inner
         distances = np.append(r, self.cutoff)
-        stretched = (1 + (distances / start) ** _SHARPNESS) ** (_POWER / _SHARPNESS) - 1
+        stretched = np.log1p((distances / start) ** _SHARPNESS)
         return np.asarray(2 * stretched[:-1] / stretched[-1] - 1)
 
     def __call__(self, r: Floats, count: int) -> Floats:
         """By [distance, function]."""
         x, k = self._coordinate(r)[:, None], np.arange(count)
-        values = eval_jacobi(k, 4 - _DECAY, 0, x) * np.sqrt(2 * k + 5 - _DECAY) * ((1 - x) / 2) ** 2
+        values = eval_jacobi(k, 4, 0, x) * np.sqrt(2 * k + 5) * ((1 - x) / 2) ** 2
         return np.asarray(values * self.is_seen)
 
     @property

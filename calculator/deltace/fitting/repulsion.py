@@ -15,8 +15,7 @@ _DECAYS = np.array([3.19980, 0.94229, 0.40290, 0.20162])
 _SCREENING_LENGTH = 0.46850  # Å
 
 #: Crowding is 1 at the most crowded atom of the data. The fitted part fades between these.
-SWITCH_START, SWITCH_END = 1.3, 4.0
-_STEEPNESS = 4
+SWITCH_START, SWITCH_END = 1.25, 2.2
 
 
 def zbl(first: int, second: int, r: Floats) -> Floats:
@@ -36,8 +35,10 @@ class Repulsion:
     """Functions of one bond, as its centre sees it."""
 
     pairs: Pairs
-    #: For each element, the crowding that counts as 1.
-    most_crowded: Floats
+    #: For each element, the highest coordination in the data.
+    most_coordinated: Floats
+    #: For each element, the site energy, less its offset, below which it levels off.
+    floors: Floats | None = None
 
     def energy(self, centre: int, other: int, cutoff: float, r: Floats) -> Floats:
         """Half of ZBL, which fades out over the shortest bonds of the data."""
@@ -45,15 +46,28 @@ class Repulsion:
         end = min(1.7 * inner, cutoff)
         return zbl(numbers[centre], numbers[other], r) / 2 * _fade(r, 0.6 * inner, end)
 
+    def coordination(self, centre: int, other: int, cutoff: float, r: Floats) -> Floats:
+        """A smooth count of near neighbours."""
+        inner = self.pairs.inner[centre, other]
+        return _fade(r, 0.7 * inner, min(2.2 * inner, cutoff))
+
     def crowding(self, centre: int, other: int, cutoff: float, r: Floats) -> Floats:
-        """Grows with many near neighbours as it does with one that is very near."""
-        closeness = (self.pairs.inner[centre, other] / r) ** _STEEPNESS
-        bounded = closeness / (1 + closeness / 1e3)
-        end = min(2.2 * self.pairs.inner[centre, other], cutoff)
-        return np.asarray(bounded * _fade(r, 0.3 * end, end) / self.most_crowded[centre])
+        """Sets off the switch if there are too many neighbours, or one is too near."""
+        inner = self.pairs.inner[centre, other]
+        share = self.coordination(centre, other, cutoff, r) / self.most_coordinated[centre]
+        return np.asarray(share + 2 * SWITCH_END * _fade(r, 0.3 * inner, 0.85 * inner))
+
+    def embedding(self, centre: int) -> _core.Embedding:
+        """The outputs are the whole site energy, the repulsion, the crowding and the repulsion."""
+        whole = _core.EmbeddingFunction()
+        if self.floors is not None:
+            whole = _core.EmbeddingFunction(_core.Shape.FLOORED, exponent=-self.floors[centre])
+        functions = [whole, _core.EmbeddingFunction(weight=-1)]
+        width = SWITCH_END - SWITCH_START
+        return _core.Embedding(functions, _core.Switch.CROWDING, SWITCH_START, width)
 
 
-def switched_embedding() -> _core.Embedding:
-    """Output 0 is the fitted energy, 1 the crowding and 2 the repulsion."""
-    linear = [_core.EmbeddingFunction()]
-    return _core.Embedding(linear, _core.Switch.CROWDING, SWITCH_START, SWITCH_END - SWITCH_START)
+def switch(crowding: Floats) -> Floats:
+    """The factor on the fitted energy."""
+    t = np.clip((SWITCH_END - crowding) / (SWITCH_END - SWITCH_START), 0, 1)
+    return t**3 * (10 + t * (6 * t - 15))

@@ -18,15 +18,18 @@ class Size(NamedTuple):
     #: The number of radial functions for each l.
     radials: tuple[int, ...]
     learning: int  #: Functions in the basis that learns them.
+    atoms: int  #: Of the data, from which they are learned.
     candidates: int  #: Functions that the final ones are chosen from.
+    neighbours: int  #: Of an average atom, unless that needs a cutoff outside these:
+    cutoffs: tuple[float, float]
     #: The share by which errors must fall, to be worth twice the run time.
     price: float
 
 
 SIZES = {
-    "small": Size((4, 3, 2, 2, 1), 300, 800, 0.15),
-    "medium": Size((6, 5, 4, 3, 3, 2, 1), 600, 2500, 0.02),
-    "large": Size((8, 7, 6, 5, 4, 3, 2, 1), 1200, 5000, 0.002),
+    "small": Size((3, 3, 2, 2, 1), 250, 5000, 700, 22, (4.0, 5.2), 0.2),
+    "medium": Size((5, 5, 4, 4, 3, 2, 1), 500, 8000, 2400, 38, (4.7, 6.0), 0.02),
+    "large": Size((7, 6, 6, 5, 4, 3, 2, 1), 1000, 16000, 4800, 50, (5.3, 6.6), 0.002),
 }
 
 MAX_ORDER = 6

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
+from deltace.arrays import Floats
 from deltace.errors import DeltaceError
 from deltace.fitting.equations import CHUNK_ROWS
 from deltace.fitting.settings import SIZES, Settings, Size
@@ -13,6 +14,7 @@ from deltace.fitting.terms import Channel, Terms, lowest_terms
 from deltace.fitting.training import Training
 
 _ORDER = 5
+_DEGREE_OF_L = 0.4  # learned radial functions do so much that angular detail is worth more
 _ROWS_PER_FUNCTION = 6
 _MATRICES = 7  # three normal matrices, and the solver's copies
 _MOST_FUNCTIONS = 40_000  # over all elements
@@ -32,10 +34,6 @@ class Sizing:
     settings: Settings
     threads: int
 
-    scouting_atoms = 2500
-    learning_atoms = 12000
-    resolution = 10
-
     @property
     def size(self) -> Size:
         return SIZES[self.settings.size]
@@ -49,18 +47,24 @@ class Sizing:
         return 14 if self.elements <= 4 else 8
 
     @property
-    def radial_steps(self) -> int:
-        return 6 if self.settings.radial_steps is None else self.settings.radial_steps
+    def resolution(self) -> int:
+        """Polynomials in each learned radial function."""
+        return 10 if self.elements == 1 else 7 if self.elements <= 4 else 5
 
-    def _terms(self, count: int, order: int, degree: float = np.inf) -> Terms:
+    @property
+    def radial_steps(self) -> int:
+        given = self.settings.radial_steps
+        return (8 if self.elements == 1 else 6) if given is None else given
+
+    def _terms(self, count: int, degree: float = np.inf, *, learning: bool = False) -> Terms:
         """Several elements need more radial functions, which then raise the degree less."""
-        growth = min(self.elements, 3) ** 0.4
+        growth = min(self.elements, 3) ** 0.25
         degrees = {
-            Channel(l, n): 1 + l + n / growth
+            Channel(l, n): 1 + _DEGREE_OF_L * l + n / growth
             for l, radials in enumerate(self.size.radials)
-            for n in range(round(growth * radials))
+            for n in range(radials if learning else round(growth * radials))
         }
-        return lowest_terms(degrees, min(order, self.settings.order or order), count, degree)
+        return lowest_terms(degrees, self.settings.order or _ORDER, count, degree)
 
     def _count(self, for_one_element: int, atoms: float = np.inf) -> int:
         """Functions for each element; fewer than the labels of so many atoms can determine."""
@@ -70,22 +74,32 @@ class Sizing:
         total = min(for_one_element * min(self.elements, 4) ** 0.5, rows / _ROWS_PER_FUNCTION)
         return int(total / self.elements)
 
-    def scouting_terms(self) -> Terms:
-        return self._terms(self._count(150, self.scouting_atoms / 3), 4)
+    def cutoffs(self) -> Floats:
+        """Far enough for the size's number of neighbours, or in molecules for most of them."""
+        pairs, size = self.training.pairs, self.size
+        neighbours = min(size.neighbours, 0.7 * pairs.histogram.sum())
+        usual = np.clip(pairs.reach_for(neighbours), *size.cutoffs)
+        usual = max(usual, 1.6 * pairs.spacing)
+        cutoffs = pairs.overridden(pairs.cutoffs(usual), self.settings.cutoff)
+        for a, b in np.argwhere(cutoffs < 1.2 * pairs.inner):
+            raise DeltaceError(
+                f"the cutoff of {pairs.name(a, b)} must be at least {1.2 * pairs.inner[a, b]:.3g} "
+                "Å, a fifth more than its shortest distance"
+            )
+        return cutoffs
 
     def learning_terms(self) -> Terms:
-        return self._terms(self._count(self.size.learning, self.learning_atoms / 3), 4)
+        return self._terms(self._count(self.size.learning, self.size.atoms / 3), learning=True)
 
     def candidate_terms(self) -> Terms:
         """Raises DeltaceError, before any work, if they would not fit in memory."""
         settings = self.settings
-        order = settings.order or _ORDER
         if settings.degree is None:
             count = max(self._count(self.size.candidates), int(1.5 * (settings.functions or 0)))
             self._require_memory(count, "")
-            return self._terms(count, order)
+            return self._terms(count)
         count = 1000
-        while len((terms := self._terms(count, order, settings.degree)).terms) >= count:
+        while len((terms := self._terms(count, settings.degree)).terms) >= count:
             self._require_memory(count, "more than ")
             count *= 3
         self._require_memory(len(terms.terms), "")

@@ -1,4 +1,4 @@
-"""The linear fits that lead to a model: for the cutoff, for the radial functions, and the last."""
+"""The linear fits that lead to a model: those that learn the radial functions, and the last."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -7,11 +7,11 @@ from typing import NamedTuple
 import numpy as np
 
 from deltace.arrays import Floats
-from deltace.errors import DeltaceError
 from deltace.fitting.basis import Basis
 from deltace.fitting.equations import Columns
 from deltace.fitting.examples import Example, label_sizes, sample, subtract, with_trust
 from deltace.fitting.learning import RadialStep, orthonormal_mixing, varied_columns
+from deltace.fitting.selection import pruned
 from deltace.fitting.sizing import Sizing
 from deltace.fitting.solver import Solution
 from deltace.fitting.team import Team
@@ -19,11 +19,7 @@ from deltace.fitting.terms import Channel, Terms
 from deltace.fitting.training import Training
 from deltace.fitting.tuning import Tuner, loss
 
-_CUTOFF_FACTORS = (0.76, 0.84, 0.92, 1.0, 1.1, 1.2)
-_USUAL_NEIGHBOURS = 45
-_USUAL_CUTOFFS = (4.0, 5.5)  # Å
-_FIXED_COST = 20  # the run time that does not depend on the cutoff, in neighbours
-_FIRST_DAMPING = 1e-5
+_DAMPINGS = (2e-6, 3e-8)  # of the first and the last step
 
 
 class Fit(NamedTuple):
@@ -54,63 +50,39 @@ class Stages:
         rest = subtract(examples, fit.basis.model(fit.solution.weights)) if fit else examples
         return with_trust(examples, label_sizes(rest))
 
-    def _cutoff_candidates(self) -> list[Floats]:
-        pairs, given = self.training.pairs, self.sizing.settings.cutoff
-        usual = float(np.clip(pairs.reach_for(_USUAL_NEIGHBOURS), *_USUAL_CUTOFFS))
-        usual = max(usual, 1.6 * pairs.spacing)
-        candidates = [pairs.overridden(pairs.cutoffs(usual * f), given) for f in _CUTOFF_FACTORS]
-        if (short := candidates[0] < 1.2 * pairs.inner).any():
-            a, b = np.argwhere(short)[0]
-            raise DeltaceError(
-                f"the cutoff of {pairs.name(a, b)} must be at least {1.2 * pairs.inner[a, b]:.3g} "
-                "Å, a fifth more than its shortest distance"
-            )
-        return list(np.unique(candidates, axis=0))
-
-    def cutoffs(self) -> Floats:
-        """Those with which a small basis does best for its run time."""
-        candidates = self._cutoff_candidates()
-        if len(candidates) == 1:
-            return candidates[0]
-        drawn = self.trusted(sample(self.training.examples, self.sizing.scouting_atoms), None)
-        many, scores = self.sizing.scouting_terms(), []
-        for cutoffs in candidates:
-            examples = self.training.without_repulsion(drawn, cutoffs)
-            fit = self._fit(self._basis(cutoffs, many, {}), examples, "cutoff", 2)
-            fit = self._learned(fit, examples, min(2, self.sizing.radial_steps))
-            cost = np.log2(_FIXED_COST + self.training.pairs.neighbours(cutoffs))
-            scores.append(loss(fit.solution) + self.sizing.size.price * cost)
-        return candidates[int(np.argmin(scores))]
-
-    def _learned(self, fit: Fit, examples: Sequence[Example], steps: int) -> Fit:
-        damping = _FIRST_DAMPING
-        for _ in range(steps if fit.basis.many.terms else 0):
+    def _learned(self, fit: Fit, examples: Sequence[Example], dampings: Floats) -> Fit:
+        """One step for each damping, which grows wherever a step does harm."""
+        caution = 1.0
+        for damping in dampings if fit.basis.many.terms else ():
             columns = varied_columns(fit.basis, fit.solution.weights)
             step = RadialStep(*fit, self.team.equations(columns, examples, "radial functions"))
             for _ in range(3):
-                basis = step.taken(damping)
+                basis = step.taken(caution * damping)
                 linear = self.team.equations(Columns(basis.design_model()), examples, "weights")
                 solution = self.tuner.improved(basis, replace(fit.solution, equations=linear), 1)
-                if loss(solution) < loss(fit.solution) + 0.005:
+                if loss(solution) < loss(fit.solution) + 0.01:
                     break
-                damping *= 10
+                caution *= 10
             else:
                 return fit
-            fit, damping = Fit(basis, solution), damping / 3
+            fit = Fit(basis, solution)
         return fit
 
     def radials(self, cutoffs: Floats) -> Fit:
-        """A modest basis on a sample of the data, with its radial functions learned."""
-        drawn = sample(self.training.examples, self.sizing.learning_atoms)
-        examples = self.trusted(self.training.without_repulsion(drawn, cutoffs), None)
+        """A modest basis with its radial functions learned: on a small sample, then a larger."""
         basis = self._basis(cutoffs, self.sizing.learning_terms(), {})
-        fit = self._fit(basis, examples, "weights", 3)
-        examples = self.trusted(examples, fit)
-        fit = self._fit(basis, examples, "weights", 4)
-        return self._learned(fit, examples, self.sizing.radial_steps)
+        dampings = np.array_split(np.geomspace(*_DAMPINGS, self.sizing.radial_steps), 2)
+        fit = None
+        for share, part in zip((0.4, 1.0), dampings, strict=True):
+            drawn = sample(self.training.examples, int(share * self.sizing.size.atoms))
+            examples = self.trusted(self.training.without_repulsion(drawn, cutoffs), fit)
+            fit = self._fit(fit.basis if fit else basis, examples, "weights", 4)
+            fit = self._learned(fit, examples, part)
+        assert fit
+        return fit
 
     def weights(self, many: Terms, learned: Fit) -> Fit:
-        """All candidate functions on all the data."""
+        """Fits all the data, and keeps the candidate functions that are worth their time."""
         cutoffs = learned.basis.cutoffs
         examples = self.training.without_repulsion(self.training.examples, cutoffs)
         basis = self._basis(cutoffs, many, learned.basis.mixing)
@@ -118,4 +90,6 @@ class Stages:
         solution = self.tuner.with_best_energy_share(solution)
         if (strength := self.sizing.settings.prior) != 1:
             solution = replace(solution, precisions=strength * solution.precisions)
-        return Fit(basis, solution)
+        if budget := self.sizing.settings.functions:
+            return Fit(basis, pruned(basis, solution, 0.0, budget - 1))
+        return Fit(basis, pruned(basis, solution, self.sizing.size.price, None))

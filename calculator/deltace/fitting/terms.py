@@ -12,7 +12,7 @@ from deltace.basis.graph import Graph
 from deltace.basis.invariants import invariants
 from deltace.basis.products import products_within
 
-_DEGREE_STEP = 0.25
+_DEGREE_STEP = 0.5
 _MOST_DEGREE = 60.0
 
 

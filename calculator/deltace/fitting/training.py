@@ -40,20 +40,19 @@ class Training:
         for target in settings.targets or ():
             if not any(item.weights[KINDS.index(target)] for item in examples):
                 raise DataError(f"{target} is a target, but no frame has that label with a weight")
-        if not examples:
-            raise DataError("no frame has a label with a weight, so there is nothing to fit")
+        known = {**_isolated_energies(examples), **settings.offsets}
+        if not (examples := [item for item in examples if not _is_isolated(item.frame)]):
+            raise DataError("there is nothing to fit: no frame of several atoms has a label")
 
         numbers = np.unique(np.concatenate([item.frame.numbers for item in examples])).tolist()
         pairs = survey([item.frame for item in examples], numbers)
         pairs = replace(pairs, inner=pairs.overridden(pairs.inner, settings.inner))
         if unknown := settings.offsets.keys() - pairs.symbols:
             raise DataError(f"an offset is given for {min(unknown)}, which the data does not hold")
-        known = {**_isolated_energies(examples), **settings.offsets}
-        examples = [item for item in examples if not _is_isolated(item.frame)]
         fixed = np.array([symbol in known for symbol in pairs.symbols])
         offsets = np.array([known.get(symbol, 0.0) for symbol in pairs.symbols])
 
-        counts = np.array([composition(item.frame, pairs) for item in examples])
+        counts = np.array([pairs.composition(item.frame) for item in examples])
         energies = np.array([item.labels[0] for item in examples]) - counts @ offsets
         per_atom = np.array([(item.weights[ENERGY] > 0) / len(item.frame) for item in examples])
         matrix = counts[:, ~fixed] * per_atom[:, None]
@@ -67,20 +66,15 @@ class Training:
 
     def repulsion(self, cutoffs: Floats) -> Repulsion:
         """With a switch that no atom of the data sets off."""
-        most = self._unscaled().most_crowded
-        evaluator = bond_sum(self.pairs, cutoffs, self._unscaled().crowding).evaluator()
+        most = np.ones(len(self.offsets))
+        evaluator = bond_sum(self.pairs, cutoffs, self._unscaled().coordination).evaluator()
         for item in self.examples:
-            crowding = evaluator.compute(*item.frame.structure, False)[1]
-            np.maximum.at(most, np.searchsorted(self.pairs.numbers, item.frame.numbers), crowding)
+            counts = evaluator.compute(*item.frame.structure, False)[1]
+            np.maximum.at(most, self.pairs.sites(item.frame), counts)
         return Repulsion(self.pairs, most)
 
     def _unscaled(self) -> Repulsion:
         return Repulsion(self.pairs, np.ones(len(self.offsets)))
-
-
-def composition(frame: Frame, pairs: Pairs) -> Floats:
-    """The number of atoms of each element."""
-    return np.asarray((frame.numbers[:, None] == pairs.numbers).sum(axis=0), float)
 
 
 def _is_isolated(frame: Frame) -> bool:

@@ -1,0 +1,70 @@
+"""Dimers, crystals and training structures under uniform scaling must have a single well."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from itertools import combinations_with_replacement
+
+import numpy as np
+from ase import Atoms
+from ase.build import bulk
+
+from deltace.arrays import Floats
+from deltace.data.frame import Frame
+from deltace.fitting.holes.surface import Surface
+from deltace.fitting.pairs import Pairs, bonds
+from deltace.fitting.repulsion import SWITCH_END
+
+_STEP = 0.015  # in the logarithm of the scale
+_LATTICES = ("fcc", "bcc", "sc", "diamond")
+_LEAST_RISE = 0.3  # eV per atom and unit of that logarithm, on the way in
+_FREE_STEPS = 2  # on each side of the well
+
+
+def _frame(atoms: Atoms) -> Frame:
+    return Frame(atoms.numbers, atoms.positions, atoms.cell.array, atoms.pbc)
+
+
+def simple_structures(pairs: Pairs) -> Iterator[Frame]:
+    """All dimers, and the common lattices of each element."""
+    for numbers in combinations_with_replacement(pairs.numbers, 2):
+        yield _frame(Atoms(numbers, [[0, 0, 0], [0, 0, 2]]))
+    for symbol in pairs.symbols:
+        for lattice in _LATTICES[: 4 if len(pairs.numbers) <= 4 else 2]:
+            yield _frame(bulk(symbol, lattice, a=4.0))
+
+
+def _scaled(frame: Frame, factor: float) -> Frame:
+    return replace(frame, positions=factor * frame.positions, cell=factor * frame.cell)
+
+
+def _well(energies: Floats, allowed: Sequence[bool]) -> int:
+    """The place for a minimum at which the curve is nearest to having no other."""
+    rises = np.diff(energies)
+    before = np.append(0, np.maximum(rises, 0).cumsum())
+    after = np.append(np.maximum(-rises, 0)[::-1].cumsum()[::-1], 0)
+    return int(np.where(allowed, before + after, np.inf).argmin())
+
+
+def single_well(surface: Surface, frame: Frame) -> list[Floats]:
+    """Demands, from where only the repulsion is left, to where the atoms are apart."""
+    pairs = surface.pairs
+    i, j, distances = bonds(frame)
+    if not len(distances):
+        return []
+    sites = pairs.sites(frame)
+    touching = (pairs.inner[sites[i], sites[j]] / distances).max()
+    apart = (surface.cutoffs[sites[i], sites[j]] / distances).max()
+    loosest = max(1.6 * touching, 1.3 * pairs.spacing / distances.min())
+
+    frames, allowed = [], []
+    for factor in np.exp(np.arange(np.log(apart), np.log(0.4 * touching), -_STEP)):
+        frames.append(_scaled(frame, factor))
+        crowding = surface.crowding(frames[-1])
+        allowed.append(touching <= factor <= loosest and crowding.max() <= 1)
+        if crowding.min() > SWITCH_END:
+            break
+    forms = np.array([*map(surface.form, frames)])
+    well = _well(forms @ surface.point, allowed)
+    rises = np.diff(forms, axis=0)
+    rises[well:, -1] -= _LEAST_RISE * _STEP
+    return [*-rises[: max(well - _FREE_STEPS, 0)], *rises[well + _FREE_STEPS :]]
