@@ -26,7 +26,10 @@ def _sites(model: Model) -> str:
         ["element", "offset (eV)", "embedding", "max l", "terms", *(f"{n}-body" for n in orders)]
     ]
     for site, count in zip(sites, counts, strict=True):
-        linear = all(function.shape == _core.Shape.LINEAR for function in site.embedding.functions)
+        linear = {f.shape for f in site.embedding.functions} <= {
+            _core.Shape.LINEAR,
+            _core.Shape.FLOORED,
+        }
         kinds, degrees = site.nodes.T[:2]
         rows.append(
             [

@@ -26,6 +26,7 @@ _ORDINARY_FORCE = 5.0  # eV/Å
 _SHAKINGS = (0.1, 0.2)  # Å
 _TOLERATED = 0.05  # eV per atom
 _ATTEMPTS = 20
+_CALMED = 50  # random structures, before any search
 _ROUNDS = 10
 _TRIALS = 200  # relaxations in a search
 _HOLES_AT_ONCE = 16
@@ -86,7 +87,7 @@ class _Posterior:
                 break
             binding = self._active[spare[self._active] < _SPARE]
             self._active = np.append(binding, unmet[:: 1 + len(unmet) // _MOST_NEW_DEMANDS])
-        return weights
+        return np.asarray(weights)
 
 
 def _scaled_frames(frames: Sequence[Frame], surface: Surface) -> list[Frame]:
@@ -106,6 +107,9 @@ def repaired(
     search, posterior = Search(surface, frames), _Posterior(solution)
     structures = [*simple_structures(basis.pairs), *_scaled_frames(frames, surface)]
     demands = np.array([demand for frame in structures for demand in single_well(surface, frame)])
+    posterior.calm(
+        np.vstack([surface.force_rows(search.random_structure()) for _ in range(_CALMED)])
+    )
     surface.move_to(posterior.meeting(demands))
     filled = 0
     with team.bar("holes", _ROUNDS, " searches") as bar:

@@ -12,7 +12,7 @@ from deltace.data.frame import Frame
 from deltace.errors import StructureError
 from deltace.fitting.holes.surface import Surface
 
-_STEPS = 60
+_STEPS = 100
 _SETTLING = 0.3  # Å that an atom of a training structure may move to reach its ground state
 _DEPTH = 0.05  # eV per atom below the ground state that make a hole
 _LIFT = 0.15  # eV per atom above the ground state to which a hole is filled
@@ -83,15 +83,15 @@ class Search:
         noise = self._generator.normal(0, spread, (len(frame), 3))
         return replace(frame, positions=frame.positions + noise)
 
-    def _random_structure(self) -> Frame:
+    def random_structure(self) -> Frame:
         """A shaken training structure, or its atoms at random in a small, dense cell."""
         generator, pairs = self._generator, self._surface.pairs
-        seed = self._frames[generator.integers(len(self._frames))]
+        seed = self._frames[int(generator.integers(len(self._frames)))]
         if len(seed) <= _MOST_ATOMS and generator.random() < (0.15 if seed.pbc.any() else 0.7):
             return self.shaken(seed, generator.uniform(0.1, 0.5))
 
         counts = pairs.composition(seed)
-        formula, size = counts // np.gcd.reduce(counts), generator.integers(4, 17)
+        formula, size = counts // np.gcd.reduce(counts), generator.integers(4, 29)
         if formula.sum() <= 30:
             counts = formula * max(1, size // formula.sum())
         else:
@@ -100,7 +100,7 @@ class Search:
         volume = (4 * np.pi / 3) * pairs.reach_for(6) ** 3 / 7
         volume = min(volume, seed.volume / len(seed)) if seed.pbc.all() else volume
         cell = np.eye(3) + 0.12 * generator.uniform(-1, 1, (3, 3))
-        cell *= (generator.uniform(0.6, 1.2) * volume * len(numbers) / np.linalg.det(cell)) ** (
+        cell *= (generator.uniform(0.55, 1.3) * volume * len(numbers) / np.linalg.det(cell)) ** (
             1 / 3
         )
         return Frame(numbers, generator.random((len(numbers), 3)) @ cell, cell, np.ones(3, bool))
@@ -109,7 +109,7 @@ class Search:
         """The relaxed structures that lie too low, each with a demand that lifts it."""
         surface = self._surface
         for _ in range(trials):
-            start = self._random_structure()
+            start = self.random_structure()
             if (ground := self._ground(start)) is not None:
                 end = relaxed(surface, start, 3.0, 0.25 * start.pbc.all())
                 if surface.energy(end) < ground @ surface.point - _DEPTH:

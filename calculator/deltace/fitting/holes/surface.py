@@ -49,7 +49,7 @@ class Surface:
         row = self._design.design(*frame.structure, scales=on, energy_only=True)[0]
         row[:: self._basis.site_width] = self.pairs.composition(frame)  # offsets are not switched
         core = self._core.compute(*frame.structure, False)[0]
-        return np.append(row[self._columns], core - less * len(frame)) / len(frame)
+        return np.append(row[self._columns] / len(frame), core / len(frame) - less)
 
     def force_rows(self, frame: Frame) -> Floats:
         """Of the fitted part alone."""
