@@ -14,6 +14,7 @@
 #include "entry.hpp"
 #include "error.h"
 #include "force.h"
+#include "group.h"
 #include "host_check.hpp"
 #include "library.h"
 #include "neigh_list.h"
@@ -99,6 +100,7 @@ class PairDeltace final : public LAMMPS_NS::Pair {
   void init_style() override {
     if (!setting("newton_pair")) fail_everywhere("newton off is not supported: use `newton on`");
     check_special_bonds();
+    serves_ipi_ = lammps_has_id(lmp, "compute", "IPI_PRESS");  // which fix ipi defines
     if (allocated && setting("nthreads") != threads_) start_evaluator();
     neighbor->add_request(this, LAMMPS_NS::NeighConst::REQ_FULL);
   }
@@ -117,6 +119,7 @@ class PairDeltace final : public LAMMPS_NS::Pair {
     if (!list_matches(lmp, *list)) {
       fail_here(std::string("this LAMMPS has another NeighList class. ") + kRemedy);
     }
+    if (serves_ipi_) check_no_atom_is_lost();
     if (list->inum == 0) return;
     for (size_t type = 1; type < scale_of_type_.size(); ++type) {
       scale_of_type_[type] = energy_unit_ * scale_[type][type];
@@ -249,6 +252,13 @@ class PairDeltace final : public LAMMPS_NS::Pair {
     }
   }
 
+  /// fix ipi drops an atom that has diffused more than two box lengths, and LAMMPS looks for lost
+  /// atoms only when it prints.
+  void check_no_atom_is_lost() const {
+    if (group->count(0) == *global<int64_t>("natoms")) return;
+    fail_everywhere("fix ipi lost atoms far outside the box: give i-PI's <ffsocket> pbc=\"true\"");
+  }
+
   /// To try a deletion, fix gcmc takes the atom out of the group `all` and of the neighbour lists.
   /// It must not keep the energy of an isolated atom, which would bias the acceptance.
   void choose_centres(Atoms& atoms) {
@@ -277,6 +287,7 @@ class PairDeltace final : public LAMMPS_NS::Pair {
   Model model_;
   std::optional<Evaluator> evaluator_;
   int threads_ = 0;
+  bool serves_ipi_ = false;
   double cutoff_ = 0, energy_unit_ = 1;
   std::vector<int> site_of_type_, existing_;
   std::vector<double> scale_of_type_;

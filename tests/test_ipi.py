@@ -5,7 +5,7 @@ import subprocess
 import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack
 from dataclasses import replace
 
 import ase.io
@@ -19,7 +19,16 @@ import deltace
 from deltace import DeltaceError, StructureError
 from deltace.cli import main
 from deltace.ipi import Driver, ffdirect_xml, run_client
-from deltace.ipi.running import LOG, Dynamics, finish, run, server, unix_socket_xml, write_start
+from deltace.ipi.running import (
+    LOG,
+    START,
+    Dynamics,
+    finish,
+    run,
+    server,
+    unix_socket_xml,
+    write_start,
+)
 from deltace.lammps.frames import write_structure
 from deltace.lammps.running import LammpsError, run_script
 
@@ -37,11 +46,14 @@ NPT = replace(NVT, pressure=1.0)
 
 
 def prepare(folder, atoms=None):
-    """The model and the template. The cell is slanted differently along each pair of axes."""
+    """The model and the template. The cell is slanted differently along each pair of axes,
+    and one atom has diffused through several cells."""
     if atoms is None:
         atoms = rattled_alloy(ELEMENTS, (3, 2, 2))
         cell, rotation = atoms.cell.standard_form()
         atoms = Atoms(atoms.numbers, atoms.positions @ rotation.T, cell=cell, pbc=True)
+        atoms.wrap(center=(0, 0, 0))
+        atoms.positions[5] += [4, 0, -5] @ cell.array
     random_model(ELEMENTS, 3, 6).save(folder / "model.dace")
     return folder / "model.dace", write_start(atoms, folder)
 
@@ -134,19 +146,33 @@ def test_the_inet_client_gives_the_same_trajectory(tmp_path, files, direct_npt):
     assert_same_trajectory(tmp_path, direct_npt, 1e-7)
 
 
-def test_lammps_fix_ipi_gives_the_same_trajectory(tmp_path, files, direct_npt):
-    address, forcefield = unix_socket_xml()
+def serve_from_lammps(folder, *, wrap, ranks=1):
+    """Some releases take i-PI's farewell for an error."""
+    address, forcefield = unix_socket_xml(wrap=wrap)
     script = f"""units metal
-        {write_structure(ase.io.read(files[1]), tmp_path / "start.data", ELEMENTS)}
+        {write_structure(ase.io.read(folder / START), folder / "start.data", ELEMENTS)}
         pair_style deltace
         pair_coeff * * model.dace Si C
         fix client all ipi {address} 0 unix
         run 100000"""
-    with server(NPT.xml(forcefield), tmp_path, address) as ipi:
-        with suppress(LammpsError):  # how some releases take i-PI's farewell
-            run_script(script, tmp_path, timeout=PATIENCE)
-        finish(ipi, tmp_path, 10)
+    with server(NPT.xml(forcefield), folder, address) as ipi:
+        try:
+            run_script(script, folder, ranks=ranks, timeout=PATIENCE)
+        except LammpsError as error:
+            if "EXIT" not in str(error):
+                raise
+        finish(ipi, folder, PATIENCE)
+
+
+def test_lammps_fix_ipi_gives_the_same_trajectory(tmp_path, files, direct_npt):
+    serve_from_lammps(tmp_path, wrap=True)
     assert_same_trajectory(tmp_path, direct_npt, 1e-6)
+
+
+@pytest.mark.parametrize("ranks", [1, 2])
+def test_lammps_stops_when_fix_ipi_loses_an_atom(tmp_path, files, ranks):
+    with pytest.raises(LammpsError, match=r'fix ipi lost atoms .* pbc="true"'):
+        serve_from_lammps(tmp_path, wrap=False, ranks=ranks)
 
 
 @pytest.mark.parametrize("batch", [1, 4])

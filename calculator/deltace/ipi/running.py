@@ -88,11 +88,11 @@ def write_start(atoms: Atoms, folder: Path) -> Path:
     return folder / START
 
 
-def unix_socket_xml(batch_size: int = 1) -> tuple[str, str]:
-    """An address that no other run has, and the block that listens there."""
+def unix_socket_xml(batch_size: int = 1, *, wrap: bool = False) -> tuple[str, str]:
+    """An address that no other run has, and the block that listens there. LAMMPS needs `wrap`."""
     address = f"deltace-{uuid4().hex}"
     return address, (
-        f'<ffsocket name="deltace" mode="unix"><address>{address}</address>'
+        f'<ffsocket name="deltace" mode="unix" pbc="{wrap}"><address>{address}</address>'
         f"<batch_size>{batch_size}</batch_size></ffsocket>"
     )
 
