@@ -92,9 +92,9 @@ def test_components_deep_products_and_high_l(instruction_set):
     assert_matches_differences(silicon(graph, weights, densities), rattled_alloy())
 
 
-@pytest.mark.parametrize("shape", [_core.Shape.POWER, _core.Shape.SHIFTED_POWER])
+@pytest.mark.parametrize("shape", _core.Shape.__members__.values())
 @pytest.mark.parametrize("exponent", [0.5, 0.75, 2.0])
-@pytest.mark.parametrize("output", [-3.0, 0.4, 2e-6, -8e-7, 1e-11])
+@pytest.mark.parametrize("output", [-3.0, -0.6, 0.4, 2e-6, -8e-7, 1e-11])
 def test_each_part_of_each_embedding_function(shape, exponent, output):
     graph, trimer = Graph(), Atoms("Si3", [[0, 0, 0], [2.2, 0, 0], [1.0, 2.0, 0.2]])
     s = graph.density(0, 0)
