@@ -18,7 +18,7 @@ from typing import NamedTuple
 import numpy as np
 from ase import Atoms
 from ase.build import bulk
-from ase.calculators.emt import EMT
+from ase.calculators import emt
 from cases import SHARED, WORK, find_cases
 from lammps_timing import FROZEN, deltace_commands, peer_lmp, step_time
 
@@ -39,9 +39,12 @@ SETS = {name: ([f"mlearn_{name}_train"], f"mlearn_{name}_test") for name in MLEA
 }
 PEERS = {name: (f"{name}_Zuo2020.mtp", [name]) for name in MLEARN}
 PEERS["NbMoTaW"] = ("NbMoTaW_Yin2021.mtp", ["Nb", "Mo", "Ta", "W"])
-# ASE's EMT has seven metals; the three light elements stand in for more.
-EMT_ELEMENTS = ("Cu", "Ni", "Pd", "Ag", "Pt", "Au", "Al", "C", "N", "O")
-ALLOYS = {f"EMT{count}": count for count in (2, 4, 7, 10)}
+# ASE's EMT has seven metals. Three more are made up, each as the mean of two.
+MADE_UP = {"Rh": ("Ni", "Pd"), "Ir": ("Cu", "Pt"), "Zn": ("Al", "Cu")}
+EMT_ELEMENTS = ("Cu", "Ni", "Pd", "Ag", "Pt", "Au", "Al", *MADE_UP)
+for symbol, parents in MADE_UP.items():
+    emt.parameters[symbol] = tuple(np.mean([emt.parameters[p] for p in parents], axis=0))
+ALLOYS = {f"EMT{count}": count for count in (2, 4, 10)}
 
 
 def alloy(count: int, seed: int) -> Atoms:
@@ -52,7 +55,7 @@ def alloy(count: int, seed: int) -> Atoms:
     strain = generator.normal(1, 0.02) * np.eye(3) + generator.normal(0, 0.015, (3, 3))
     atoms.set_cell(atoms.cell @ strain, scale_atoms=True)
     atoms.positions += generator.normal(0, generator.uniform(0.03, 0.15), (32, 3))
-    atoms.calc = EMT()
+    atoms.calc = emt.EMT()
     atoms.get_stress()
     return atoms
 
@@ -63,7 +66,7 @@ def read(name: str) -> list[Frame]:
 
 def train_and_test(name: str) -> tuple[list[Frame], list[Frame]]:
     if name in ALLOYS:
-        frames, test = read_frames([alloy(ALLOYS[name], seed) for seed in range(250)]), None
+        frames, test = read_frames([alloy(ALLOYS[name], seed) for seed in range(200)]), None
     else:
         files, test = SETS[name]
         frames = [frame for file in files for frame in read(file)]

@@ -15,6 +15,8 @@ from deltace.fitting.training import Training
 
 _ORDER = 5
 _DEGREE_OF_L = 0.4  # learned radial functions do so much that angular detail is worth more
+_PERIODIC_NOISE = 0.01  # eV/Å; forces in crystals and liquids are seldom converged further
+_HIGHEST_PRICE = 0.25
 _ROWS_PER_FUNCTION = 6
 _MATRICES = 7  # three normal matrices, and the solver's copies
 _MOST_FUNCTIONS = 40_000  # over all elements
@@ -87,6 +89,12 @@ class Sizing:
                 "Å, a fifth more than its shortest distance"
             )
         return cutoffs
+
+    def price(self, force_error: float) -> float:
+        """Run time counts for more once errors are near those of the labels themselves."""
+        periodic = any(item.frame.pbc.any() for item in self.training.examples)
+        factor = 1 + periodic * min(_PERIODIC_NOISE / force_error, 1.5) ** 2
+        return min(factor * self.size.price, _HIGHEST_PRICE)
 
     def learning_terms(self) -> Terms:
         return self._terms(self._count(self.size.learning, self.size.atoms / 3), learning=True)

@@ -9,7 +9,7 @@ import numpy as np
 from deltace.arrays import Floats
 from deltace.fitting.basis import Basis
 from deltace.fitting.equations import Columns
-from deltace.fitting.examples import Example, label_sizes, sample, subtract, with_trust
+from deltace.fitting.examples import FORCES, Example, label_sizes, sample, subtract, with_trust
 from deltace.fitting.learning import RadialStep, orthonormal_mixing, varied_columns
 from deltace.fitting.selection import pruned
 from deltace.fitting.sizing import Sizing
@@ -92,4 +92,5 @@ class Stages:
             solution = replace(solution, precisions=strength * solution.precisions)
         if budget := self.sizing.settings.functions:
             return Fit(basis, pruned(basis, solution, 0.0, budget - 1))
-        return Fit(basis, pruned(basis, solution, self.sizing.size.price, None))
+        price = self.sizing.price(solution.errors[FORCES])
+        return Fit(basis, pruned(basis, solution, price, None))

@@ -12,14 +12,16 @@ from deltace.data.frame import Frame
 from deltace.errors import StructureError
 from deltace.fitting.holes.surface import Surface
 
-_STEPS = 100
+_STEPS = 80
 _SETTLING = 0.3  # Å that an atom of a training structure may move to reach its ground state
 _DEPTH = 0.05  # eV per atom below the ground state that make a hole
 _LIFT = 0.15  # eV per atom above the ground state to which a hole is filled
 _MOST_ATOMS = 200  # in a training structure that is relaxed
 
 
-def relaxed(surface: Surface, frame: Frame, reach: float, strain: float) -> Frame:
+def relaxed(
+    surface: Surface, frame: Frame, steps: int, reach: float = np.inf, strain: float = 0
+) -> Frame:
     """Atoms move by at most `reach` along each axis, and the scale's logarithm by `strain`."""
     stiffness = 4 * np.sqrt(len(frame))  # makes the scale about as soft as a position
     lowest = (np.inf, frame)
@@ -42,7 +44,7 @@ def relaxed(surface: Surface, frame: Frame, reach: float, strain: float) -> Fram
             jac=True,
             method="L-BFGS-B",
             bounds=np.column_stack([-limits, limits]),
-            options={"maxfun": _STEPS, "gtol": 0.01},
+            options={"maxfun": steps, "gtol": 0.01},
         )
     return lowest[1]
 
@@ -62,7 +64,9 @@ class Search:
 
     def _settled_form(self, frame: Frame) -> Floats:
         if frame not in self._settled:
-            self._settled[frame] = self._surface.form(relaxed(self._surface, frame, _SETTLING, 0))
+            self._settled[frame] = self._surface.form(
+                relaxed(self._surface, frame, _STEPS, _SETTLING)
+            )
         return self._settled[frame]
 
     def _ground(self, frame: Frame) -> Floats | None:
@@ -100,7 +104,7 @@ class Search:
         volume = (4 * np.pi / 3) * pairs.reach_for(6) ** 3 / 7
         volume = min(volume, seed.volume / len(seed)) if seed.pbc.all() else volume
         cell = np.eye(3) + 0.12 * generator.uniform(-1, 1, (3, 3))
-        cell *= (generator.uniform(0.55, 1.3) * volume * len(numbers) / np.linalg.det(cell)) ** (
+        cell *= (generator.uniform(0.55, 1.15) * volume * len(numbers) / np.linalg.det(cell)) ** (
             1 / 3
         )
         return Frame(numbers, generator.random((len(numbers), 3)) @ cell, cell, np.ones(3, bool))
@@ -111,6 +115,8 @@ class Search:
         for _ in range(trials):
             start = self.random_structure()
             if (ground := self._ground(start)) is not None:
-                end = relaxed(surface, start, 3.0, 0.25 * start.pbc.all())
+                # At fixed volume first, since overlapping atoms would blow the cell up.
+                end = relaxed(surface, start, _STEPS)
+                end = relaxed(surface, end, _STEPS // 2, strain=0.1 * start.pbc.all())
                 if surface.energy(end) < ground @ surface.point - _DEPTH:
                     yield end, surface.form(end, less=_LIFT) - ground
