@@ -1,5 +1,6 @@
 #include "lattice.hpp"
 
+#include <algorithm>
 #include <climits>
 #include <cmath>
 
@@ -34,6 +35,25 @@ Matrix3 reduce(Matrix3 cell, const std::array<bool, 3>& periodic) {
     }
   }
   return combination;
+}
+
+struct Ball {
+  Vector3 centre{};
+  double radius = 0;
+};
+
+/// A ball that holds point(0) to point(count - 1).
+template <class Point>
+Ball ball_around(int count, Point point) {
+  Ball ball;
+  for (int k = 0; k < count; ++k) ball.centre = ball.centre + (1.0 / count) * point(k);
+  double squared = 0;
+  for (int k = 0; k < count; ++k) {
+    const Vector3 offset = point(k) - ball.centre;
+    squared = std::max(squared, dot(offset, offset));
+  }
+  ball.radius = std::sqrt(squared);
+  return ball;
 }
 
 }  // namespace
@@ -84,8 +104,8 @@ Matrix3 complete_cell(const Structure& structure) {
 void find_images(const Structure& structure, const Matrix3& cell, double reach,
                  std::vector<Image>& images) {
   const Matrix3 combination = reduce(cell, structure.periodic);
-  const Matrix3 to_fractions =
-      inverse({combination[0] * cell, combination[1] * cell, combination[2] * cell});
+  const Matrix3 compact{combination[0] * cell, combination[1] * cell, combination[2] * cell};
+  const Matrix3 to_fractions = inverse(compact);
   Vector3 margin{};
   double images_per_atom = 1;
   for (int a = 0; a < 3; ++a) {
@@ -100,20 +120,34 @@ void find_images(const Structure& structure, const Matrix3& cell, double reach,
                               " periodic images in range. Are lengths in Å?"));
   }
 
+  const auto home_of = [&](const Vector3& fraction) {
+    Vector3 home{};
+    for (int a = 0; a < 3; ++a) home[a] = structure.periodic[a] ? -std::floor(fraction[a]) : 0;
+    return home;
+  };
+  // Around a tiny cell, most images within the margins are in corners that no atom reaches.
+  Ball ball = ball_around(structure.count, [&](int atom) {
+    const Vector3 position = position_of(structure.positions, atom);
+    return position + home_of(position * to_fractions) * compact;
+  });
+  ball.radius += reach + 1e-6;
+
   images.clear();
   for (int atom = 0; atom < structure.count; ++atom) {
-    const Vector3 fraction = position_of(structure.positions, atom) * to_fractions;
-    Vector3 home{}, low{}, high{};
+    const Vector3 position = position_of(structure.positions, atom);
+    const Vector3 fraction = position * to_fractions, home = home_of(fraction);
+    Vector3 low{}, high{};
     for (int a = 0; a < 3; ++a) {
       if (!structure.periodic[a]) continue;
-      home[a] = -std::floor(fraction[a]);
       low[a] = std::ceil(-margin[a] - fraction[a]);
       high[a] = std::floor(1 + margin[a] - fraction[a]);
     }
-    Vector3 shift;
-    for (shift[0] = low[0]; shift[0] <= high[0]; ++shift[0]) {
-      for (shift[1] = low[1]; shift[1] <= high[1]; ++shift[1]) {
-        for (shift[2] = low[2]; shift[2] <= high[2]; ++shift[2]) {
+    for (double x = low[0]; x <= high[0]; ++x) {
+      for (double y = low[1]; y <= high[1]; ++y) {
+        const Vector3 row = position - ball.centre + x * compact[0] + y * compact[1];
+        for (double z = low[2]; z <= high[2]; ++z) {
+          const Vector3 offset = row + z * compact[2], shift{x, y, z};
+          if (shift != home && dot(offset, offset) > ball.radius * ball.radius) continue;
           images.push_back({atom, shift == home, shift * combination});
         }
       }

@@ -37,7 +37,7 @@ Matrix3 inverse(const Matrix3& m);
 /// Throws StructureError if they are not finite or not independent.
 Matrix3 complete_cell(const Structure& structure);
 
-/// One image of each atom inside a compact cell, and all those within `reach` of that cell.
+/// One image of each atom inside a compact cell, and at least those within `reach` of these.
 void find_images(const Structure& structure, const Matrix3& cell, double reach,
                  std::vector<Image>& images);
 
