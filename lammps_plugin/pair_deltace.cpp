@@ -107,9 +107,11 @@ class PairDeltace final : public LAMMPS_NS::Pair {
 
   /// One cutoff for all pairs keeps a list valid when a Monte Carlo move changes an atom's type.
   double init_one(int i, int j) override {
-    if (covers(i, j) && scale_[i][j] != scale_[i][i] && scale_[i][j] != scale_[j][j]) {
+    const double cross = scale_[i][j];
+    if (covers(i, j) && cross != 1 && (cross != scale_[i][i] || cross != scale_[j][j])) {
       fail_everywhere("scale multiplies the energy of each atom, so it cannot be set for types " +
-                      std::to_string(i) + " " + std::to_string(j) + " alone: use `* *` or `I I`");
+                      std::to_string(i) + " " + std::to_string(j) +
+                      " apart from those atoms: use `* *` or `I I`");
     }
     return cutoff_;
   }

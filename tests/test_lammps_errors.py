@@ -59,7 +59,11 @@ SCRIPTS = {
     ),
     "scale of a pair": (
         f"{METAL}\n{USE}\nvariable s equal 2\nfix s all adapt 1 pair deltace scale 1 2 v_s\nrun 0",
-        "cannot be set for types 1 2 alone",
+        "cannot be set for types 1 2 apart",
+    ),
+    "scale of all pairs with one type": (
+        f"{METAL}\n{USE}\nvariable s equal 0\nfix s all adapt 1 pair deltace scale * 2 v_s\nrun 0",
+        "cannot be set for types 1 2 apart",
     ),
     "coincident": (
         f"{METAL}\n{USE}\ncreate_atoms 2 single 1 1 1\nreset_timestep 7\nrun 0",

@@ -129,3 +129,15 @@ def test_a_model_is_never_saved_over_its_input(tmp_path):
     with pytest.raises(DeltaceError, match="is an input"):
         Model(MODEL.core, [tmp_path / "train.xyz"]).save(tmp_path / "link")
     assert (tmp_path / "train.xyz").read_text() == "data"
+
+
+def test_only_a_writable_model_file_is_replaced(tmp_path):
+    for name in ("frames.xyz", "kept.dace"):
+        (tmp_path / name).write_text("data")
+    (tmp_path / "link.dace").symlink_to(tmp_path / "frames.xyz")
+    (tmp_path / "kept.dace").chmod(0o444)
+    refusals = {"frames.xyz": "not a .dace", "link.dace": "not a .dace", "kept.dace": "read-only"}
+    for name, message in refusals.items():
+        with pytest.raises(DeltaceError, match=message):
+            MODEL.save(tmp_path / name)
+        assert (tmp_path / name).read_text() == "data"

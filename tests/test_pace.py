@@ -12,7 +12,7 @@ from lammps_jobs import Job
 from models import rattled_alloy
 from pace_files import dump, yace
 
-from deltace import Calculator, _core, load
+from deltace import Calculator, ModelError, _core, load
 from deltace.lammps.running import quote
 
 PUBLISHED = [
@@ -197,7 +197,8 @@ def converted(tmp_path, document):
 def test_elements_may_differ_in_their_number_of_densities(tmp_path):
     """ML-PACE misreads such a file, so the reference is the same with a density of zeros added."""
     document = yace(parameters=([0.7, 0.5], [1, 1, 1, 0.5]))
-    uneven = converted(tmp_path, document)
+    with pytest.warns(UserWarning, match="pair_style pace misreads"):
+        uneven = converted(tmp_path, document)
     document["embeddings"][0] |= {"ndensity": 2, "FS_parameters": [0.7, 0.5, 1, 2]}
     for function in document["functions"][0]:
         function |= {
@@ -208,6 +209,25 @@ def test_elements_may_differ_in_their_number_of_densities(tmp_path):
     for model in uneven, converted(tmp_path, document):
         forces.append(Calculator(model).get_forces(atoms))
     np.testing.assert_allclose(*forces, rtol=0, atol=1e-9)
+
+
+def test_an_untrained_template_is_refused(tmp_path):
+    document = yace()
+    for functions in document["functions"].values():
+        for function in functions:
+            function["ctildes"] = [0.0] * len(function["ctildes"])
+    with pytest.raises(ModelError, match="untrained template"):
+        converted(tmp_path, document)
+
+
+def test_surplus_parameters_change_nothing(tmp_path):
+    document, atoms = yace(), rattled_alloy(files.ELEMENTS)
+    expected = Calculator(converted(tmp_path, document)).get_forces(atoms)
+    for section, key in ("embeddings", "FS_parameters"), ("bonds", "radparameters"):
+        for fields in document[section].values():
+            fields[key] = [*fields[key], 3, 0.5]
+    forces = Calculator(converted(tmp_path, document)).get_forces(atoms)
+    np.testing.assert_array_equal(forces, expected)
 
 
 def test_nothing_is_computed_that_cannot_matter(tmp_path):

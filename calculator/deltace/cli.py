@@ -2,6 +2,7 @@
 
 import argparse
 import sys
+import warnings
 from collections.abc import Sequence
 from importlib import import_module
 from importlib.metadata import version
@@ -35,6 +36,7 @@ def main(argv: Sequence[str] | None = None) -> int:
             module.add_arguments(command)
             command.set_defaults(run=module.run)
     arguments = parser.parse_args(words)
+    warnings.formatwarning = lambda message, *_, **__: f"deltace: warning: {message}\n"
     try:
         arguments.run(arguments)
     except (DeltaceError, OSError) as error:

@@ -7,11 +7,9 @@ from pathlib import Path
 
 from deltace import _core
 from deltace.errors import ModelError
-from deltace.files import PathLike
+from deltace.files import MODEL_FILE, PathLike
 from deltace.model import Model
 from deltace.shipped import shipped_potentials
-
-_DACE_MAGIC = b"\x89DACE\r\n\x1a"
 
 
 def load(path: PathLike, elements: Sequence[str] | None = None) -> Model:
@@ -28,12 +26,14 @@ def load(path: PathLike, elements: Sequence[str] | None = None) -> Model:
     """
     if isinstance(path, str) and not os.path.isfile(path):  # noqa: PTH113
         path = shipped_potentials().get(path, path)
+    if isinstance(elements, str):
+        elements = elements.split()
     start = _first_bytes(path)
     if start.removeprefix(codecs.BOM_UTF8).lstrip().startswith(b"MTP"):
         from deltace.formats.mtp import read_mtp
 
         return read_mtp(path, elements)
-    if is_dace(path):
+    if MODEL_FILE.starts(start):
         model = _read_dace(path)
     elif b"DACE" in start[:8] and not start.startswith(b"#"):
         raise ModelError(f"{path}: the start of this .dace file is damaged; was it copied as text?")
@@ -47,11 +47,6 @@ def load(path: PathLike, elements: Sequence[str] | None = None) -> Model:
             "only MTP files need their elements given"
         )
     return model
-
-
-def is_dace(path: PathLike) -> bool:
-    """Whether the file starts as a .dace file does, for as long as it lasts."""
-    return _DACE_MAGIC.startswith(_first_bytes(path)[: len(_DACE_MAGIC)])
 
 
 def _first_bytes(path: PathLike) -> bytes:

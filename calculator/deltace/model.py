@@ -10,7 +10,7 @@ from ase.data import chemical_symbols
 
 from deltace import _core
 from deltace.errors import ModelError
-from deltace.files import PathLike, check_output, write_atomically
+from deltace.files import MODEL_FILE, PathLike, check_output, write_atomically
 
 
 class Model:
@@ -50,8 +50,8 @@ class Model:
         return cls(_core.Model(sites, text), inputs)
 
     def save(self, path: PathLike) -> None:
-        """Write a .dace file, atomically."""
-        check_output(path, self.inputs)
+        """Write a .dace file, atomically. No other kind of file is ever replaced."""
+        check_output(path, MODEL_FILE, self.inputs)
         write_atomically(path, self.core.to_bytes())
 
     def evaluator(

@@ -1,12 +1,10 @@
 """`deltace convert`: a PACE or MTP potential as a .dace file."""
 
 import argparse
-from pathlib import Path
 
 from deltace.commands import add_mtp_elements
-from deltace.errors import DeltaceError
-from deltace.files import check_output
-from deltace.loading import is_dace, load
+from deltace.files import MODEL_FILE, check_output
+from deltace.loading import load
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -18,11 +16,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> None:
-    check_output(arguments.output, [arguments.source])
-    if Path(arguments.output).exists() and not is_dace(arguments.output):
-        raise DeltaceError(
-            f"{arguments.output} exists and is not a .dace file; choose another name"
-        )
+    check_output(arguments.output, MODEL_FILE, [arguments.source])
     model = load(arguments.source, arguments.elements)
     model.save(arguments.output)
     print(f"Wrote {arguments.output}: {' '.join(model.elements)}, cutoff {model.cutoff:g} Å")

@@ -9,7 +9,7 @@ from typing import Any
 
 from deltace.data import DataOptions, read_frames
 from deltace.errors import DeltaceError
-from deltace.files import check_output
+from deltace.files import MODEL_FILE, REPORT_FILE, check_output
 from deltace.fitting import fit
 from deltace.fitting.examples import KINDS
 from deltace.fitting.settings import SIZES, Settings
@@ -74,9 +74,9 @@ def run(arguments: argparse.Namespace) -> None:
     settings, options = read_config(arguments.config) if arguments.config else ({}, DataOptions())
     settings |= {k: v for k in _SETTING_FLAGS if (v := getattr(arguments, k)) is not None}
     inputs = [*arguments.data, *(arguments.test or ()), *filter(None, [arguments.config])]
-    check_output(arguments.output, inputs)
+    check_output(arguments.output, MODEL_FILE, inputs)
     if arguments.report:
-        check_output(arguments.report, inputs)
+        check_output(arguments.report, REPORT_FILE, inputs)
         if Path(arguments.report).resolve() == Path(arguments.output).resolve():
             raise DeltaceError(f"{arguments.report}: the model and the report need a name each")
         settings.setdefault("learning_curve", True)

@@ -6,7 +6,7 @@ from dataclasses import replace
 from deltace.accuracy import measure_errors
 from deltace.data import DataOptions, describe_frames, read_frames
 from deltace.errors import ModelError
-from deltace.files import check_output
+from deltace.files import REPORT_FILE, check_output
 from deltace.loading import load
 
 
@@ -26,7 +26,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(arguments: argparse.Namespace) -> None:
     options = DataOptions().with_arguments(arguments)
     if arguments.report:
-        check_output(arguments.report, [arguments.model, *arguments.data])
+        check_output(arguments.report, REPORT_FILE, [arguments.model, *arguments.data])
     try:
         model = load(arguments.model)
     except ModelError:

@@ -13,7 +13,7 @@ from matplotlib.figure import Figure
 from deltace.accuracy import Errors, measure_errors
 from deltace.data import Frame, describe_frames
 from deltace.errors import DataError
-from deltace.files import PathLike, check_output, write_atomically
+from deltace.files import REPORT_FILE, PathLike, check_output, write_atomically
 from deltace.model import Model
 from deltace.report import error_plots, model_plots
 from deltace.report.drawing import STYLE, image
@@ -47,7 +47,9 @@ def write_report(path: PathLike, model: Model, sets: Mapping[str, Sequence[Frame
     """Write the page, atomically. `sets` holds frames by name, such as "train" and "test"."""
     if not sets or not all(sets.values()):
         raise DataError("a report needs frames in each set")
-    check_output(path, [*model.inputs, *{f.source for part in sets.values() for f in part}])
+    check_output(
+        path, REPORT_FILE, [*model.inputs, *{f.source for part in sets.values() for f in part}]
+    )
     title = escape(printable(f"deltace potential for {' '.join(model.elements)}"))
     with matplotlib.style.context(["default", STYLE]):
         body = "\n".join(_sections(model, sets))

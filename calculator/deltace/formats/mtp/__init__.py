@@ -57,7 +57,7 @@ def _sites(potential: Potential, elements: Sequence[str]) -> list[_core.Site]:
 
 def read_mtp(path: PathLike, elements: Sequence[str] | None) -> Model:
     """`elements` are the chemical symbols of the file's species, by increasing number."""
-    elements = elements.split() if isinstance(elements, str) else list(elements or ())
+    elements = list(elements or ())
     with Path(path).open("rb") as stream:
         text = stream.read(MAX_TEXT_BYTES + 1).partition(_ACTIVE_SET)[0]
     try:

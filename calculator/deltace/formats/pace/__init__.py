@@ -1,6 +1,7 @@
 """PACE potentials, as LAMMPS' `pair_style pace` computes them."""
 
 import re
+import warnings
 from pathlib import Path
 
 import numpy as np
@@ -17,6 +18,10 @@ from deltace.formats.provenance import converted_model
 from deltace.model import Model
 
 MAX_BYTES = 128 << 20
+_UNEVEN_DENSITIES = (
+    "its elements differ in their number of densities. deltace follows the file, but LAMMPS' "
+    "pair_style pace misreads such files, so the two will not agree"
+)
 
 
 def read_pace(path: PathLike) -> Model:
@@ -28,8 +33,12 @@ def read_pace(path: PathLike) -> Model:
         # Numbers that overflow are refused where they end up: in a table or among the weights.
         with np.errstate(all="ignore"):
             kind, centres = _parse(data.decode("utf-8-sig", errors="replace"))
+            if not any(f.coefficients.any() for centre in centres for f in centre.functions):
+                raise ModelError("this is an untrained template: all its coefficients are zero")
             elements = [centre.element for centre in centres]
             sites = [lower(centre, elements) for centre in centres]
+        if len({len(centre.embedding.parameters) for centre in centres}) > 1:
+            warnings.warn(f"{path}: {_UNEVEN_DENSITIES}", stacklevel=3)
         return converted_model(sites, path, kind, sum(len(centre.functions) for centre in centres))
     except ModelError as error:
         raise ModelError(f"{path}: {error}") from None

@@ -64,7 +64,7 @@ def _embedding(block: Fields) -> Embedding:
     densities = block.integer("ndensityi", 1, potential.MAX_DENSITIES)
     return Embedding(
         potential.EMBEDDINGS[block.choice("npoti", potential.EMBEDDINGS)],
-        block.numbers("parameters", [2 * densities]).reshape(-1, 2),
+        block.leading_numbers("parameters", 2 * densities).reshape(-1, 2),
         block.number("rho_core_cut", 100000.0),
         block.number("drho_core_cut", 250.0),
     )
@@ -108,7 +108,7 @@ def _settings(radial: Fields, core: Fields) -> radials.Settings:
     strength, decay = core.numbers("core-repulsion", [2]) if "core-repulsion" in core else (0, 0)
     return radials.Settings(
         radial.choice("radbase", radials.BASES),
-        radial.numbers("radparameters", [1])[0],
+        radial.leading_numbers("radparameters", 1)[0],
         mixing,
         radial.number("rcutij"),
         radial.number("dcutij"),

@@ -105,6 +105,10 @@ class Fields:
             raise self._wrong(key, description)
         return values.reshape(shape)
 
+    def leading_numbers(self, key: str, count: int) -> Floats:
+        """The first of a list whose surplus means nothing to ML-PACE either."""
+        return self.numbers(key, [max(count, self.length(key))])[:count]
+
     def length(self, key: str) -> int:
         return len(self._get(key, list, "a list"))
 

@@ -47,7 +47,7 @@ def _embedding(fields: Fields) -> Embedding:
     densities = fields.integer("ndensity", 1, potential.MAX_DENSITIES)
     return Embedding(
         potential.EMBEDDINGS[fields.choice("npoti", potential.EMBEDDINGS)],
-        fields.numbers("FS_parameters", [2 * densities]).reshape(-1, 2),
+        fields.leading_numbers("FS_parameters", 2 * densities).reshape(-1, 2),
         fields.number("rho_core_cutoff"),
         fields.number("drho_core_cutoff"),
     )
@@ -105,7 +105,7 @@ def _settings(fields: Fields) -> radials.Settings:
     )
     return radials.Settings(
         basis,
-        fields.numbers("radparameters", [1])[0],
+        fields.leading_numbers("radparameters", 1)[0],
         fields.numbers("radcoefficients", shape),
         *(fields.number(key) for key in ("rcut", "dcut", "prehc", "lambdahc")),
         *(fields.number(key, 0.0) for key in ("rcut_in", "dcut_in")),
