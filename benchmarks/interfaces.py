@@ -113,6 +113,17 @@ def sizes(case: Case) -> Iterator[Row]:
 PARTS = {"engines": engines, "molecule": small_molecule, "lists": neighbour_lists, "sizes": sizes}
 
 
+def report(name: str, rows: Iterator[Row]) -> bool:
+    """Print the rows, and say whether any misses its target."""
+    missed = False
+    for what, value, least, most in rows:
+        target = f"at least {least}" if least else f"at most {most}" if most else ""
+        misses = not (least or 0) <= value <= (most or np.inf)
+        missed |= misses
+        print(f"{name:20} {what:42} {value:7.2f}  {target}{'  MISSED' * misses}")
+    return missed
+
+
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("cases", nargs="*", default=["Si-4-12"], help="as for peers.py")
@@ -121,11 +132,7 @@ def main() -> int:
     missed = False
     for case in find_cases(arguments.cases):
         for part in arguments.parts:
-            for what, value, least, most in PARTS[part](case):
-                target = f"at least {least}" if least else f"at most {most}" if most else ""
-                misses = not (least or 0) <= value <= (most or np.inf)
-                missed |= misses
-                print(f"{case.name:20} {what:42} {value:7.2f}  {target}{'  MISSED' * misses}")
+            missed |= report(case.name, PARTS[part](case))
     return int(missed)
 
 
