@@ -139,6 +139,7 @@ def test_the_inet_client_gives_the_same_trajectory(tmp_path, files, direct_npt):
     with socket.create_server(("127.0.0.1", 0)) as free:
         port = free.getsockname()[1]
     forcefield = f"""<ffsocket name="deltace" mode="inet">
+        <exit_on_disconnect>true</exit_on_disconnect>
         <address>127.0.0.1</address><port>{port}</port><batch_size>4</batch_size></ffsocket>"""
     with server(NPT.xml(forcefield), tmp_path) as ipi:
         assert main(["ipi", *map(str, files), "--inet", f"127.0.0.1:{port}"]) == 0
@@ -217,6 +218,13 @@ def test_a_killed_server_ends_the_client(tmp_path, files):
         assert process.stderr.read().startswith("deltace: error: lost the i-PI server at /tmp/ipi_")
 
 
+def test_a_server_that_speaks_through_shared_memory_is_given_up(tmp_path, files):
+    address, forcefield = unix_socket_xml()
+    xml = NVT.xml(forcefield.replace('"unix"', '"shm"'))
+    with server(xml, tmp_path, address), pytest.raises(DeltaceError, match="is its mode"):
+        run_client(Driver(*files), f"/tmp/ipi_{address}", PATIENCE)
+
+
 def test_a_missing_server_is_reported(tmp_path, files, capsys, monkeypatch):
     monkeypatch.chdir(tmp_path)
     words = ["ipi", *map(str, files), "--wait", "0.2"]
@@ -234,6 +242,7 @@ def test_a_missing_server_is_reported(tmp_path, files, capsys, monkeypatch):
         ([b"EXI", b"T        "], None),
         ([], "closed the connection"),
         ([b"POSDATA     ", bytes(20)], "closed the connection"),
+        ([b"POSDATA     ", None], "stalled within a message"),
         ([b"hello, world"], "no message of i-PI"),
         (
             [b"POSDATA     ", bytes(144), np.int32(2).tobytes(), bytes(48)],
@@ -241,11 +250,13 @@ def test_a_missing_server_is_reported(tmp_path, files, capsys, monkeypatch):
         ),
     ],
 )
-def test_the_client_never_waits_on_a_broken_conversation(files, pieces, message):
+def test_the_client_never_waits_on_a_broken_conversation(files, monkeypatch, pieces, message):
+    monkeypatch.setattr("deltace.ipi.client._STALL_SECONDS", 1)
+
     def talk(listener):
         with listener.accept()[0] as connection:
             for piece in pieces:
-                connection.sendall(piece)
+                connection.sendall(piece) if piece else connection.recv(1)
                 time.sleep(0.02)
 
     with ExitStack() as stack:

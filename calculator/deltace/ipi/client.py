@@ -1,5 +1,6 @@
 """i-PI's own socket client, on a connection that notices when the server is gone."""
 
+import select
 import socket
 import time
 from contextlib import closing
@@ -15,7 +16,10 @@ Address = str | tuple[str, int]  # the path of a unix socket, or a host and port
 
 _SCRIPT = "i-pi-py_driver"
 _HEADERS = {b"STATUS", b"INIT", b"POSDATA", b"GETFORCE", b"EXIT"}
+_MODE_HINT = 'is its mode "unix" or "inet"?'
+_MAX_COUNT = 10**8
 _RETRY_SECONDS = 0.1
+_STALL_SECONDS = 60  # within a message; between two, i-PI may take any time
 # A machine that stops answering is given up after two minutes. A busy server still answers.
 _KEEP_ALIVE = {
     "TCP_KEEPIDLE": 60,
@@ -93,15 +97,22 @@ class _Connection:
         """It is connected already."""
 
     def recv_into(self, buffer: Any, size: int) -> int:
-        if received := self._connection.recv_into(buffer, size):
-            return received
-        raise ConnectionError("it closed the connection in the middle of a run")
+        rest = whole = memoryview(buffer).cast("B")[:size]
+        while rest:
+            if not select.select([self._connection], [], [], _STALL_SECONDS)[0]:
+                raise ConnectionError(f"it stalled within a message; {_MODE_HINT}")
+            if not (received := self._connection.recv_into(rest)):
+                raise ConnectionError("it closed the connection in the middle of a run")
+            rest = rest[received:]
+        # Items of four bytes are counts, for which the loop allocates at once.
+        if size == 4 and not -1 <= (count := whole.cast("i")[0]) <= _MAX_COUNT:
+            raise ConnectionError(f"it sent {count} as a count; {_MODE_HINT}")
+        return size
 
     def recv(self, size: int) -> bytes:
         """The loop reads only headers in this way."""
-        header, filled = bytearray(size), 0
-        while filled < size:
-            filled += self.recv_into(memoryview(header)[filled:], size - filled)
+        select.select([self._connection], [], [])
+        self.recv_into(header := bytearray(size), size)
         if bytes(header).rstrip() not in _HEADERS:
             raise ConnectionError(f"it sent {bytes(header)!r}, which is no message of i-PI")
         return bytes(header)

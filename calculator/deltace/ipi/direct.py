@@ -38,7 +38,7 @@ def ffdirect_xml(
 
 
 def _path_text(path: PathLike) -> str:
-    text = str(Path(path).absolute() if Path(path).exists() else path)  # or a ready model's name
+    text = str(Path(path).absolute() if Path(path).is_file() else path)  # or a ready model's name
     # i-PI splits its parameters at commas, and writes them to restart files unescaped.
     if set(text) & set(",{}<>&") or not text.isprintable():
         raise DeltaceError(f"{text}: i-PI's input cannot hold a path with any of , {{ }} < > &")
