@@ -79,7 +79,7 @@ def accumulate(
     threads: int,
     advance: Callable[[int], object],
 ) -> Equations:
-    """Calls `advance` with the number of atoms done. The result does not depend on `threads`."""
+    """Calls `advance` with the number of atoms done."""
     width = columns.width + 1
     grams = [np.zeros((width, width), order="F") for _ in ROWS]
     counts, energy_rows = np.zeros(len(ROWS)), [np.zeros((0, width))]

@@ -47,6 +47,11 @@ class Training:
         numbers = np.unique(np.concatenate([item.frame.numbers for item in examples])).tolist()
         pairs = survey([item.frame for item in examples], numbers)
         pairs = replace(pairs, inner=pairs.overridden(pairs.inner, settings.inner))
+        for a, b in np.argwhere(pairs.inner > pairs.shortest + 1e-3):
+            raise DataError(
+                f"inner for {pairs.name(a, b)} may be at most {pairs.shortest[a, b]:.2f} Å, "
+                "the shortest such distance in the data"
+            )
         if unknown := settings.offsets.keys() - pairs.symbols:
             raise DataError(f"an offset is given for {min(unknown)}, which the data does not hold")
         fixed = np.array([symbol in known for symbol in pairs.symbols])
