@@ -114,7 +114,8 @@ void find_images(const Structure& structure, const Matrix3& cell, double reach,
     margin[a] += 1e-9;
     images_per_atom *= 1 + 2 * margin[a];
   }
-  if (images_per_atom > kMaxNeighbours || images_per_atom * structure.count > INT_MAX / 16) {
+  // The box of images is several times the sphere of neighbours, most so in a slanted cell.
+  if (images_per_atom > 8 * kMaxNeighbours || images_per_atom * structure.count > INT_MAX / 16) {
     throw StructureError(text("the cell is too small: each of its ", structure.count, " atoms has ",
                               std::ceil(images_per_atom),
                               " periodic images in range. Are lengths in Å?"));
