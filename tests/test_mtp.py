@@ -13,8 +13,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from mtp_files import Contraction, RandomMtp, contractions
 
-from deltace import Calculator, DeltaceError, ModelError
-from deltace.formats.mtp import MAX_TEXT_BYTES, read_mtp
+from deltace import Calculator, DeltaceError, ModelError, load
+from deltace.formats.mtp import MAX_TEXT_BYTES
 
 PAIR = ["Ti", "Al"]
 SMALL = RandomMtp(contractions(10), species=2, basis_size=3)
@@ -28,7 +28,7 @@ def read(tmp_path_factory):
 
     def read(content, elements=PAIR):
         path.write_bytes(content.encode() if isinstance(content, str) else content)
-        return read_mtp(path, elements)
+        return load(path, elements)
 
     return read
 
@@ -160,7 +160,7 @@ def test_a_template_is_refused_before_its_elements_are_asked_for(read):
 @pytest.mark.parametrize(
     ("pattern", "replacement", "message"),
     [
-        ("MTP", "PTM", "not an MLIP potential"),
+        ("MTP", "MTPs", "not an MLIP potential"),
         ("1.1.0", "2.0.0", "line 2: version is '2.0.0'"),
         ("RBChebyshev", "RBBessel", "line 7: radial_basis_type 'RBBessel' is not supported"),
         ("potential_tag", "shift_coeffs", "line 6: unknown field 'shift_coeffs'"),
