@@ -5,7 +5,7 @@ from importlib.util import find_spec
 from deltace.errors import DeltaceError
 
 if find_spec("ipi") is None:
-    raise DeltaceError("i-PI is not installed: `pip install deltace[ipi]` brings it")
+    raise DeltaceError("i-PI is not installed: deltace's `ipi` extra brings it")
 
 from deltace.ipi.client import run_client
 from deltace.ipi.direct import ffdirect_xml

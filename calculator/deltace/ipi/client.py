@@ -59,7 +59,7 @@ def _client_loop() -> Any:
     for file in files("ipi") or ():
         if file.name == _SCRIPT:
             return run_path(str(file.locate()))["run_driver"]
-    raise DeltaceError(f"this i-PI has no {_SCRIPT}: `pip install deltace[ipi]` brings one")
+    raise DeltaceError(f"this i-PI has no {_SCRIPT}: deltace's `ipi` extra brings one")
 
 
 def _connect(address: Address, wait: float) -> socket.socket:

@@ -105,7 +105,7 @@ def server(xml: str, folder: Path, address: str = "") -> Iterator[subprocess.Pop
     """
     script = shutil.which("i-pi", path=sysconfig.get_path("scripts")) or shutil.which("i-pi")
     if not script:
-        raise DeltaceError("found no `i-pi`: `pip install deltace[ipi]` brings one")
+        raise DeltaceError("found no `i-pi`: deltace's `ipi` extra brings one")
     (folder / "input.xml").write_text(xml, encoding="utf-8")
     socket = Path(f"/tmp/ipi_{address}")  # the only place where LAMMPS looks
     command = [sys.executable, "-u", script, "input.xml"]
