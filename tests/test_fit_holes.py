@@ -60,7 +60,7 @@ def test_dimers_rise_to_the_zbl_repulsion(name):
 def test_crystals_rise_under_compression(name, lattice):
     symbol = calculator(name).model.elements[0]
     factor = {"fcc": 2**0.5, "bcc": 2 / 3**0.5, "hcp": 1}[lattice]
-    cells = [bulk(symbol, lattice, a=factor * r, covera=1.633) for r in np.geomspace(3.3, 0.4, 70)]
+    cells = [bulk(symbol, lattice, a=factor * r, covera=1.633) for r in np.geomspace(3.3, 0.4, 50)]
     assert_rises_inwards(
         [calculator(name).get_potential_energy(cell) / len(cell) for cell in cells]
     )

@@ -26,7 +26,7 @@ def problem(elements=("Cu",), count=60, radials=3):
     training = Training.prepare(read_frames(emt_frames(elements, 40)), Settings())
     degrees = {Channel(l, n): 1.0 + n + l for l in range(3) for n in range(radials)}
     many = lowest_terms(degrees, 4, count, np.inf)
-    mixing = orthonormal_mixing(many.channels, {}, len(elements), 8)
+    mixing = orthonormal_mixing(many.channels, {}, training.pairs, 8)
     return Basis(training.pairs, training.pairs.cutoffs(4.8), 12, many, mixing), training.examples
 
 

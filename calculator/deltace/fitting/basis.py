@@ -31,7 +31,7 @@ class Basis:
     cutoffs: Floats
     pair_count: int  #: Two-body functions for each pair.
     many: Terms
-    #: The radial function of each channel, by [centre, neighbour, polynomial].
+    #: The radial function of each channel, by [centre, part, polynomial]; see Pairs.parts.
     mixing: dict[Channel, Floats]
 
     @property
@@ -67,15 +67,18 @@ class Basis:
     def _bonds(self, centre: int) -> list[Radials]:
         """The columns are the channels, then the bare polynomials."""
         count, channels = max(self.pair_count, self.resolution), self.many.channels
-        bonds = []
+        bonds, parts = [], self.pairs.parts(centre)
         for other, polynomials in enumerate(_polynomials(self.pairs, self.cutoffs, centre)):
             mixing = np.hstack([np.zeros((count, len(channels))), np.eye(count)])
             for column, channel in enumerate(channels):
-                mixing[: self.resolution, column] = self.mixing[channel][centre, other]
+                mixing[: self.resolution, column] = parts[other] @ self.mixing[channel][centre]
             nodes = [self.many.node(channel) for channel in channels]
-            nodes += [self.many.graph.density(0, ("pair", other, k)) for k in range(count)]
+            feeds = list(enumerate(nodes)) + [
+                (len(channels) + k, self.many.graph.density(0, ("pair", int(part), k)))
+                for part in np.flatnonzero(parts[other])
+                for k in range(count)
+            ]
             functions = partial(_mixed, polynomials, mixing)
-            feeds = list(enumerate(nodes))
             bonds.append(Radials(functions, feeds, polynomials.cutoff, knots=polynomials.knots))
         return bonds
 
@@ -89,7 +92,7 @@ class Basis:
         return Model.from_sites(sites, {})
 
     def varied_model(self, weights: Floats) -> Model:
-        """Each site's columns are followed by those of its mixing: [channel, neighbour, k]."""
+        """Each site's columns are followed by those of its mixing: [channel, part, k]."""
         graph, channels = self.many.graph, self.many.channels
         others, ks = range(self.elements), range(self.resolution)
         varied = {
@@ -104,7 +107,8 @@ class Basis:
             bonds = self._bonds(centre)
             for other, bond in enumerate(bonds):
                 bare = [
-                    (len(channels) + k, graph.density(l, ("bare", other, k)))
+                    (len(channels) + k, graph.density(l, ("bare", int(part), k)))
+                    for part in np.flatnonzero(self.pairs.parts(centre)[other])
                     for l in ls
                     for k in ks
                 ]

@@ -10,32 +10,43 @@ from scipy.linalg import cho_factor, cho_solve, cholesky, null_space, solve_tria
 from deltace.arrays import Floats
 from deltace.fitting.basis import Basis
 from deltace.fitting.equations import Columns, Equations
+from deltace.fitting.pairs import Pairs
 from deltace.fitting.solver import Solution
 from deltace.fitting.terms import Channel
 
 _MOST_PARAMETERS = 3000  # beyond this, all centres share their radial functions
+_DEPARTURE = 0.1  # in an alloy, the size of the steps of departures beside the common part's
 _ROUGHNESS = 2.0
 
 
-def _first_guesses(elements: int, resolution: int) -> Floats:
-    """Orthonormal products of a polynomial and a cosine over the elements, smoothest first."""
-    waves = np.cos(np.pi * np.outer(np.arange(elements), np.arange(elements) + 0.5) / elements)
-    waves /= np.sqrt(np.mean(waves**2, axis=1, keepdims=True))
-    degrees = np.add.outer(1.1 * np.sqrt(np.arange(elements)), np.arange(resolution))
-    return np.asarray(np.kron(waves, np.eye(resolution))[np.argsort(degrees, None, "stable")])
+def _cosines(count: int) -> Floats:
+    waves = np.cos(np.pi * np.outer(np.arange(count), np.arange(count) + 0.5) / count)
+    return np.asarray(waves / np.sqrt(np.mean(waves**2, axis=1, keepdims=True)))
+
+
+def _first_guesses(pairs: Pairs, centre: int, resolution: int) -> Floats:
+    """Orthonormal products of a polynomial and a pattern over the parts, smoothest first."""
+    elements = len(pairs.numbers)
+    patterns, gap = _cosines(elements), 1.1
+    if pairs.is_alloy:  # the common part alone, then departures alone
+        departures = np.insert(_cosines(elements - 1), centre, 0, axis=1) / np.sqrt(elements - 1)
+        patterns, gap = np.sqrt(elements) * np.vstack([np.eye(elements)[centre], departures]), 1.6
+    degrees = np.add.outer(gap * np.sqrt(np.arange(elements)), np.arange(resolution))
+    return np.asarray(np.kron(patterns, np.eye(resolution))[np.argsort(degrees, None, "stable")])
 
 
 def orthonormal_mixing(
-    channels: Iterable[Channel], known: dict[Channel, Floats], elements: int, resolution: int
+    channels: Iterable[Channel], known: dict[Channel, Floats], pairs: Pairs, resolution: int
 ) -> dict[Channel, Floats]:
     """Each channel made orthogonal to those of lower n. New ones are as smooth as can be."""
-    guesses = _first_guesses(elements, resolution)
+    elements = len(pairs.numbers)
+    guesses = [_first_guesses(pairs, centre, resolution) for centre in range(elements)]
     mixing: dict[Channel, Floats] = {}
     for channel in sorted(channels):
         lower = [table for other, table in mixing.items() if other.l == channel.l]
         rows = []
         for centre in range(elements):
-            rests = known[channel][centre].reshape(1, -1) if channel in known else guesses
+            rests = known[channel][centre].reshape(1, -1) if channel in known else guesses[centre]
             for table in lower:
                 unit = table[centre].ravel()
                 rests = rests - np.outer(rests @ unit, unit) / elements
@@ -48,7 +59,7 @@ def orthonormal_mixing(
 
 def varied_columns(basis: Basis, weights: Floats) -> Columns:
     varied = len(basis.many.channels) * basis.elements * basis.resolution
-    tied = varied * basis.elements > _MOST_PARAMETERS
+    tied = varied * basis.elements > _MOST_PARAMETERS and not basis.pairs.is_alloy
     return Columns(basis.varied_model(weights), varied, tied)
 
 
@@ -71,9 +82,13 @@ class RadialStep:
         channels, size = basis.many.channels, basis.elements * basis.resolution
         stiffness = system.diagonal[count:].reshape(-1, len(channels), size).mean(axis=2)
         stiffness += 1e-6 * stiffness.mean() + 1e-12
-        smooth = np.tile((1 + np.arange(basis.resolution)) ** (-_ROUGHNESS / 2), basis.elements)
+        by_degree = (1 + np.arange(basis.resolution)) ** (-_ROUGHNESS / 2)
         blocks = []
         for centre, own in enumerate(stiffness):
+            by_part = np.ones(basis.elements)
+            if basis.pairs.is_alloy:
+                by_part = np.where(np.arange(basis.elements) == centre, 1, _DEPARTURE)
+            smooth = np.kron(by_part, by_degree)
             for channel, scale in zip(channels, own, strict=True):
                 lower = [c for c in channels if c.l == channel.l and c.n <= channel.n]
                 spanned = np.array([basis.mixing[c][centre].ravel() for c in lower])
@@ -88,5 +103,5 @@ class RadialStep:
         step = self._directions @ cho_solve(cho_factor(damped), self._slope)
         changes = step.reshape(-1, len(basis.many.channels), basis.elements, basis.resolution)
         moved = {c: basis.mixing[c] + changes[:, k] for k, c in enumerate(basis.many.channels)}
-        mixing = orthonormal_mixing(moved, moved, basis.elements, basis.resolution)
+        mixing = orthonormal_mixing(moved, moved, basis.pairs, basis.resolution)
         return replace(basis, mixing=mixing)

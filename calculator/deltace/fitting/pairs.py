@@ -17,6 +17,8 @@ from deltace.errors import DataError
 
 REACH = 8.0  # Å; the longest distance that is counted
 TOO_CLOSE = 0.1  # Å
+_NONMETALS = frozenset("H He B C N O F Ne Si P S Cl Ar As Se Br Kr Te I Xe".split())  # noqa: SIM905
+_MOST_IN_ALLOY = 5  # more elements share one embedding, and have no parts by centre
 _BINS = 400
 _ENDS = np.linspace(0, REACH, _BINS + 1)
 _FARTHEST_CONTACT = 1.6  # covalent lengths; pairs that stay farther apart still get this close
@@ -48,6 +50,22 @@ class Pairs:
         """Infinite for pairs that never meet."""
         seen = self.histogram > 0
         return np.where(seen.any(axis=2), _ENDS[seen.argmax(axis=2)], np.inf)
+
+    @cached_property
+    def is_alloy(self) -> bool:
+        """Whether there are a few metals, so that one's data says something about another."""
+        return 1 < len(self.numbers) <= _MOST_IN_ALLOY and not _NONMETALS.intersection(self.symbols)
+
+    def parts(self, centre: int) -> Floats:
+        """What a centre's functions of each neighbour are sums of, by [neighbour, part].
+
+        In an alloy, part `centre` is common to all neighbours, and the others depart from it. So
+        what is learned from a pure metal carries over to its mixtures.
+        """
+        parts = np.eye(len(self.numbers))
+        if self.is_alloy:
+            parts[:, centre] = 1
+        return parts
 
     def cutoffs(self, mean: float) -> Floats:
         """Cutoffs round `mean`: a little longer between large atoms."""
@@ -131,4 +149,6 @@ def survey(frames: Sequence[Frame], numbers: Sequence[int]) -> Pairs:
     spacing = float(np.median(spacings))
     pairs = Pairs(tuple(numbers), halves + halves.swapaxes(0, 1), spacing, np.zeros(0))
     contact = np.maximum(_FARTHEST_CONTACT * pairs.covalent, spacing)
-    return replace(pairs, inner=np.minimum(pairs.shortest, contact))
+    inner = np.minimum(pairs.shortest, contact)
+    # Unlike atoms will come as close as like ones, even if the data has mixed them only cold.
+    return replace(pairs, inner=np.minimum(inner, np.add.outer(*[inner.diagonal() / 2] * 2)))

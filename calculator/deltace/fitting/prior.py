@@ -23,7 +23,14 @@ def traits(basis: Basis) -> Floats:
     site[1 : basis.first_many, : two_body.shape[1]] = two_body
     site[basis.first_many :, two_body.shape[1] :] = many
     centres = np.kron(np.eye(basis.elements), site.any(axis=1, keepdims=True))
-    return np.hstack([np.tile(site, (basis.elements, 1)), centres])
+    table = np.hstack([np.tile(site, (basis.elements, 1)), centres])
+    if not basis.pairs.is_alloy:
+        return table
+    departures = np.zeros((basis.elements, basis.site_width, 1))
+    departures[:, 1 : basis.first_many, 0] = np.repeat(
+        1 - np.eye(basis.elements), basis.pair_count, 1
+    )
+    return np.hstack([table, table[:, :2] * departures.reshape(-1, 1)])
 
 
 def updated(precisions: Floats, traits: Floats, weights: Floats, determined: Floats) -> Floats:

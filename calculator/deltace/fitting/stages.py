@@ -36,7 +36,7 @@ class Stages:
 
     def _basis(self, cutoffs: Floats, many: Terms, known: dict[Channel, Floats]) -> Basis:
         pairs, sizing = self.training.pairs, self.sizing
-        mixing = orthonormal_mixing(many.channels, known, len(cutoffs), sizing.resolution)
+        mixing = orthonormal_mixing(many.channels, known, pairs, sizing.resolution)
         return Basis(pairs, cutoffs, sizing.pair_count, many, mixing)
 
     def _fit(self, basis: Basis, examples: Sequence[Example], purpose: str, steps: int) -> Fit:

@@ -56,7 +56,7 @@ class _Posterior:
         self.mean = solution.weights[solution.columns[used]]
         self._root = np.asfortranarray(solution.root[np.ix_(*[np.append(used, False)] * 2)])
         self._active = np.zeros(0, int)
-        self._misfit = max(solution.balance @ solution.squares(solution.weights), 1000.0)
+        self._misfit = max(float(solution.balance @ solution.squares(solution.weights)), 1000.0)
 
     def calm(self, rows: Floats) -> None:
         """Adds the belief that these fitted forces are of an ordinary size."""
