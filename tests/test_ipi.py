@@ -323,5 +323,5 @@ def test_without_ipi_the_command_names_the_extra(files):
     done = subprocess.run(command, capture_output=True, text=True, check=False)
     assert done.returncode == 1
     assert done.stderr.startswith(
-        "deltace: error: i-PI is not installed: `pip install deltace[ipi]"
+        "deltace: error: i-PI is not installed: deltace's `ipi` extra"
     )
