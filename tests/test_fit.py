@@ -221,3 +221,23 @@ def test_ranks_and_threads_give_the_same_model(tmp_path):
         [*command, "--cutoff", "1"], capture_output=True, text=True, timeout=120
     )
     assert failed.returncode and failed.stderr.count("must be at least") == 1
+
+
+def test_one_energy_is_enough_to_fix_the_offset():
+    first, *rest = emt_frames(count=30)
+    frames = [first, *(relabelled(frame, energy=None) for frame in rest)]
+    assert errors(deltace.fit(frames, size="small", **QUICK), rest)[0] < 2e-3
+
+
+def test_an_isolated_atom_counts_when_only_forces_are_fitted():
+    lone = labelled(Atoms("Cu"))
+    model = deltace.fit([lone, *emt_frames()], size="small", targets=["forces"], **QUICK)
+    assert choices(model)["offsets"] == {"Cu": lone.get_potential_energy()}
+
+
+def test_what_the_data_cannot_determine_is_said():
+    with pytest.warns(UserWarning, match="no energy label holds Cu"):
+        deltace.fit([relabelled(f, energy=None) for f in emt_frames()], size="small", **QUICK)
+    crystals = [labelled(bulk("Cu", a=a, cubic=True)) for a in np.linspace(3.4, 3.9, 12)]
+    with pytest.warns(UserWarning, match="cannot predict forces"):
+        deltace.fit(crystals, size="small", **QUICK)

@@ -322,6 +322,4 @@ def test_without_ipi_the_command_names_the_extra(files):
     command = [sys.executable, "-c", code, "ipi", *files, "--ffdirect", "4"]
     done = subprocess.run(command, capture_output=True, text=True, check=False)
     assert done.returncode == 1
-    assert done.stderr.startswith(
-        "deltace: error: i-PI is not installed: deltace's `ipi` extra"
-    )
+    assert done.stderr.startswith("deltace: error: i-PI is not installed: deltace's `ipi` extra")

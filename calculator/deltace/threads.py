@@ -1,7 +1,7 @@
 """How many threads to use."""
 
-import operator
 import os
+from numbers import Integral
 
 from deltace.errors import DeltaceError
 
@@ -9,8 +9,8 @@ from deltace.errors import DeltaceError
 def thread_count(threads: int | None) -> int:
     """`threads` if given, else OMP_NUM_THREADS if set, else the cores that this process may use."""
     if threads is not None:
-        if operator.index(threads) < 1:
-            raise DeltaceError(f"threads must be at least 1, not {threads}")
+        if not isinstance(threads, Integral) or threads < 1:
+            raise DeltaceError(f"threads must be a positive whole number, not {threads!r}")
         return int(threads)
     if setting := os.environ.get("OMP_NUM_THREADS", "").strip():
         outermost = setting.split(",")[0].strip()

@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import asdict, dataclass, field, fields
 from difflib import get_close_matches
 from numbers import Integral, Real
-from typing import Any, NamedTuple, Self
+from typing import Any, NamedTuple, Self, cast
 
 from ase.data import chemical_symbols
 
@@ -100,7 +100,7 @@ def _between(low: float, high: float, whole: bool = False) -> Check:
         if (
             isinstance(value, bool)
             or not isinstance(value, kind)
-            or not low <= float(value) <= high
+            or not low <= cast(float, value) <= high
         ):
             noun = "a whole number" if whole else "a number"
             raise DeltaceError(f"{name} must be {noun} from {low:g} to {high:g}, not {value!r}")

@@ -1,7 +1,9 @@
 """The training set, less all that is known before the fit: offsets and the repulsion."""
 
+import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from itertools import compress
 from typing import Self
 
 import numpy as np
@@ -11,13 +13,14 @@ from deltace.arrays import Floats
 from deltace.data.frame import Frame
 from deltace.errors import DataError
 from deltace.fitting.basis import bond_sum
-from deltace.fitting.examples import ENERGY, KINDS, Example, example, subtract
+from deltace.fitting.examples import ENERGY, FORCES, KINDS, ROWS, Example, example, subtract
 from deltace.fitting.pairs import Pairs, survey
 from deltace.fitting.repulsion import Repulsion
 from deltace.fitting.settings import Settings
 
 _ISOLATION = 6.0  # Å between an atom and its images
 _SAME_ENERGY = 0.01  # eV
+_NO_FORCE = 1e-3  # eV/Å
 
 
 @dataclass(frozen=True)
@@ -40,7 +43,10 @@ class Training:
         for target in settings.targets or ():
             if not any(item.weights[KINDS.index(target)] for item in examples):
                 raise DataError(f"{target} is a target, but no frame has that label with a weight")
-        known = {**_isolated_energies(examples), **settings.offsets}
+        # An isolated atom fixes its offset even if energies are no target.
+        weights_of = replace(settings, targets=None).group_weights
+        lone = [example(f, np.array(weights_of(f.group))) for f in frames if len(f) == 1]
+        known = {**_isolated_energies(lone), **settings.offsets}
         if not (examples := [item for item in examples if not _is_isolated(item.frame)]):
             raise DataError("there is nothing to fit: no frame of several atoms has a label")
 
@@ -62,6 +68,7 @@ class Training:
         per_atom = np.array([(item.weights[ENERGY] > 0) / len(item.frame) for item in examples])
         matrix = counts[:, ~fixed] * per_atom[:, None]
         offsets[~fixed] = np.linalg.lstsq(matrix, energies * per_atom, rcond=1e-8)[0]
+        _warn_of_gaps(examples, list(compress(pairs.symbols, ~fixed & (per_atom @ counts == 0))))
         for item, energy in zip(examples, counts @ offsets, strict=True):
             item.labels[0] -= energy
         return cls(pairs, examples, offsets, fixed.tolist())
@@ -80,6 +87,23 @@ class Training:
 
     def _unscaled(self) -> Repulsion:
         return Repulsion(self.pairs, np.ones(len(self.offsets)))
+
+
+def _warn_of_gaps(examples: Sequence[Example], without_energy: Sequence[str]) -> None:
+    """What the table of errors cannot show, since the data has nothing to measure it by."""
+    if without_energy:
+        warnings.warn(
+            f"no energy label holds {' '.join(without_energy)}, so its energy zero is arbitrary; "
+            "give an energy, or `offsets`",
+            stacklevel=2,
+        )
+    forces = [item.labels[ROWS[FORCES]] for item in examples if item.weights[FORCES]]
+    if forces and all(np.abs(part).max() < _NO_FORCE for part in forces):
+        warnings.warn(
+            "all forces in the data vanish, so the model cannot predict forces, however small its "
+            "errors look; add frames with displaced atoms",
+            stacklevel=2,
+        )
 
 
 def _is_isolated(frame: Frame) -> bool:

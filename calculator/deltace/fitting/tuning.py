@@ -13,6 +13,8 @@ from deltace.fitting.examples import ENERGY, FORCES, KINDS
 from deltace.fitting.solver import Solution
 
 _OFFSET_PRECISION = 1e-2  # per eV²
+# With one energy an element, cross-validation finds huge errors. They must still fix the offsets.
+_LEAST_ENERGY_PRECISION = 1e4 * _OFFSET_PRECISION
 _FIRST_ERRORS = np.array([0.02, 0.1, 0.1])  # as shares of the labels
 _FIRST_PRECISION = 1e-6  # as a share of what the data adds
 _ENERGY_SHARES = (0.03, 0.1, 0.3, 1.0, 3.0)
@@ -32,6 +34,7 @@ class Tuner:
         """The precision of each kind's rows. Forces are correlated, so energies count for more."""
         balance = (counts > 0) / errors**2
         balance[ENERGY] *= max(1.0, self.energy_share * counts.sum() / max(counts[ENERGY], 1))
+        balance[ENERGY] = max(balance[ENERGY], bool(counts[ENERGY]) * _LEAST_ENERGY_PRECISION)
         reference = FORCES if counts[FORCES] else int(np.argmax(counts > 0))
         unit = balance[reference] / self.weights.get(KINDS[reference], 1.0) ** 2
         for kind, name in enumerate(KINDS):
