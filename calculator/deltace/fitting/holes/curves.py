@@ -12,7 +12,7 @@ from deltace.arrays import Floats
 from deltace.data.frame import Frame
 from deltace.fitting.holes.surface import Surface
 from deltace.fitting.pairs import Pairs, bonds
-from deltace.fitting.repulsion import SWITCH_END
+from deltace.fitting.repulsion import SWITCH_END, SWITCH_START
 
 _STEP = 0.015  # in the logarithm of the scale
 _LATTICES = ("fcc", "bcc", "sc", "diamond")
@@ -57,12 +57,16 @@ def single_well(surface: Surface, frame: Frame) -> list[Floats]:
     loosest = max(1.6 * touching, 1.3 * pairs.spacing / distances.min())
 
     frames, allowed = [], []
-    for factor in np.exp(np.arange(np.log(apart), np.log(0.4 * touching), -_STEP)):
+    factor = apart
+    while factor > 0.4 * touching:
         frames.append(_scaled(frame, factor))
         crowding = surface.crowding(frames[-1])
         allowed.append(touching <= factor <= loosest and crowding.max() <= 1)
         if crowding.min() > SWITCH_END:
             break
+        factor *= np.exp(
+            -_STEP / (3 if crowding.max() > SWITCH_START else 1)
+        )  # the switch is steep
     forms = np.array([*map(surface.form, frames)])
     well = _well(forms @ surface.point, allowed)
     rises = np.diff(forms, axis=0)
