@@ -226,7 +226,7 @@ def test_ranks_and_threads_give_the_same_model(tmp_path):
 def test_one_energy_is_enough_to_fix_the_offset():
     first, *rest = emt_frames(count=30)
     frames = [first, *(relabelled(frame, energy=None) for frame in rest)]
-    assert errors(deltace.fit(frames, size="small", **QUICK), rest)[0] < 2e-3
+    assert errors(deltace.fit(frames, size="small", repair=False, threads=1), rest)[0] < 1e-3
 
 
 def test_an_isolated_atom_counts_when_only_forces_are_fitted():
