@@ -7,13 +7,12 @@ import numpy as np
 from scipy.linalg import cholesky, solve_triangular
 
 from deltace.arrays import Floats
-from deltace.data.frame import compositions, grouped
+from deltace.data.frame import compositions
 from deltace.data.labels import shear_places
 from deltace.data.options import SHEAR_ORDERS, VOIGT_SHEARS
-from deltace.data.probe import MOST_SOURCES, Belief, Case, rms
+from deltace.data.probe import Belief, Case, rms
 
 _FEWEST = 4  # predictions that are clear of their own error
-_LEAST_SHIFT = 4.0  # eV per atom
 
 
 class Match(NamedTuple):
@@ -25,6 +24,9 @@ class Match(NamedTuple):
 
     def is_clear(self, agreement: float) -> bool:
         return self.agreement > agreement and self.significance > 3.5
+
+    def is_outside(self, margin: float) -> bool:
+        return not 1 / margin < abs(self.factor) < margin
 
 
 class StressMatch(NamedTuple):
@@ -90,30 +92,18 @@ def match_energies(belief: Belief, cases: Sequence[Case]) -> Match | None:
     return _match(*solve_triangular(cholesky(covariance, lower=True), table / noise, lower=True).T)
 
 
-def energy_shifts(belief: Belief, cases: Sequence[Case]) -> dict[str, float]:
-    """By source, in eV per atom: how far its energies lie from those of the largest source.
-
-    Only shifts that are far beyond any error of the probe are given.
-    """
-    known = (case for case in cases if case.frame.energy is not None and len(case.frame) > 1)
-    sources = sorted(grouped(known, lambda case: case.frame.source).values(), key=len, reverse=True)
-    shifts = {}
-    for other in sources[1:MOST_SOURCES]:
-        both, count = [*sources[0], *other], len(sources[0])
-        sizes = np.array([[len(case.frame)] for case in both])
-        shares = compositions([case.frame for case in both]) / sizes
-        table = np.array([[*case.energy_row, case.frame.energy] for case in both]) / sizes
-        # Only compositions that are mixtures of the largest source's can be compared.
-        mixing = shares @ np.linalg.pinv(shares[:count], rcond=1e-3)
-        comparable = np.abs(mixing @ shares[:count] - shares).max(axis=1) < 1e-6
-        table -= mixing @ table[:count]
-        if not len(table := table[count:][comparable[count:]]):
-            continue
-        errors = table[:, -1] - table[:, :-1] @ belief.weights
-        limits = _LEAST_SHIFT + 5 * belief.doubt(table[:, :-1])
-        if (np.minimum(np.abs(errors), np.abs(table[:, -1])) > limits).all():
-            shifts[other[0].frame.source] = float(np.median(errors))
-    return shifts
+def force_accord(belief: Belief, parts: Sequence[Sequence[Case]]) -> Floats:
+    """For each part, from -1 to 1: how far its forces pull the weights the way the others' do."""
+    pulls = np.array(
+        [
+            sum(c.forces @ c.force_rows / (c.force_size + belief.force_floor) ** 2 for c in part)
+            for part in parts
+        ]
+    )
+    pulls = pulls @ belief.spread
+    others = pulls.sum(axis=0) - pulls
+    sizes = np.linalg.norm(pulls, axis=1) * np.linalg.norm(others, axis=1)
+    return np.asarray((pulls * others).sum(axis=1) / (sizes + 1e-300))
 
 
 def match_forces(belief: Belief, cases: Sequence[Case]) -> Match | None:

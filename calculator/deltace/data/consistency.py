@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import NamedTuple
 
 import numpy as np
 from ase.data import atomic_numbers, covalent_radii
@@ -11,28 +10,23 @@ from ase.units import GPa
 
 from deltace.data import probe, remedies
 from deltace.data.comparison import (
-    Match,
     StressMatch,
-    energy_shifts,
     is_unstable,
     match_energies,
-    match_forces,
     match_stresses,
 )
+from deltace.data.energy_zeros import energy_shifts, without_wild_energies
+from deltace.data.fault import Fault, fault_in, times
 from deltace.data.frame import LOOSE_SOURCE, Frame, grouped
+from deltace.data.odd_forces import file_force_faults, force_size, group_force_faults, suspicion
 from deltace.data.options import VOIGT_SHEARS
-from deltace.data.probe import MOST_SOURCES, Belief, Case
+from deltace.data.placeholders import repeated_energies, zero_forces
+from deltace.data.probe import MOST_SOURCES, Belief, Case, by_group
 from deltace.errors import DataError
 from deltace.text import printable
 
 _MOST_STRESS = 1e5 * GPa
 _NOBLE_GASES = [atomic_numbers[symbol] for symbol in ("He", "Ne", "Ar", "Kr", "Xe", "Rn")]
-
-
-class _Fault(NamedTuple):
-    source: str
-    finding: str
-    options: str  #: Those that mend it, if any.
 
 
 def check_labels(frames: Sequence[Frame]) -> None:
@@ -46,31 +40,42 @@ def check_labels(frames: Sequence[Frame]) -> None:
     lines = [f"{fault.source}: {fault.finding}."]
     if fault.options:
         lines.append(f"Try {fault.options}")
-        if fault.source != LOOSE_SOURCE and any(frame.source != fault.source for frame in frames):
+        if fault.groups:
+            lines.append(
+                f"Put {fault.groups} in a separate file, and set that for it alone, "
+                'under [data.files."NAME"] in the --config file.'
+            )
+        elif fault.source != LOOSE_SOURCE and any(frame.source != fault.source for frame in frames):
             table = f'[data.files."{Path(fault.source).name}"]'
             lines.append(f"For this file alone, set that under {table} in the --config file.")
     lines.append("If the labels are right as they are, set check_labels = false under [data].")
     raise DataError("\n".join(map(printable, lines)))
 
 
-def _faults(frames: Sequence[Frame], sample: Sequence[Frame]) -> Iterator[_Fault]:
+def _faults(frames: Sequence[Frame], sample: Sequence[Frame]) -> Iterator[Fault]:
     """Each check takes for granted what those before it have passed."""
     for some in list(grouped(sample, lambda frame: frame.source).values())[: 2 * MOST_SOURCES]:
         yield from _length_faults(some[:6])
-    cases = probe.design(sample) if sample else []
+    as_read = probe.design(sample) if sample else []
+    yield from _placeholder_faults(as_read)
+    cases = without_wild_energies(as_read)
     sources = grouped(cases, lambda case: case.frame.source)
+    if belief := probe.learn(cases, energies=True):
+        yield from group_force_faults(belief, sources)
     for part in sorted(sources.values(), key=len, reverse=True)[:MOST_SOURCES]:
         yield from _energy_faults(part)
     if len(sources) > MOST_SOURCES:
         yield from _energy_faults(cases)
-    for part in sorted(sources.values(), key=_suspicion, reverse=True)[: MOST_SOURCES // 2]:
-        yield from _force_faults(part, [case for case in cases if case not in part])
-    if cases and (belief := probe.learn(cases, energies=True)):
-        for source, shift in energy_shifts(belief, cases).items():
-            yield _Fault(
-                source,
-                f"the energies lie {shift:+.3g} eV per atom from what the other files imply, so "
-                "they likely have another zero, as from another code or pseudopotential",
+    for part in sorted(sources.values(), key=suspicion, reverse=True)[: MOST_SOURCES // 2]:
+        yield from file_force_faults(part, [case for case in cases if case not in part])
+    if belief:
+        for part, shift in energy_shifts(belief, as_read):
+            yield fault_in(
+                part,
+                as_read,
+                "energies",
+                f"lie {shift:+.3g} eV per atom from what the other frames imply, so they likely "
+                "have another zero, as from another code or pseudopotential",
                 "--energy-key none",
             )
         for part in sources.values():
@@ -80,17 +85,28 @@ def _faults(frames: Sequence[Frame], sample: Sequence[Frame]) -> Iterator[_Fault
         yield from _absurd_stresses(members)
 
 
-def _times(factor: float) -> str:
-    rounded = float(f"{factor:.2g}")
-    return f"about {rounded:,.0f} times" if abs(rounded) >= 10 else f"about {rounded:g} times"
-
-
-def _force_size(cases: Sequence[Case]) -> float:
-    return float(np.quantile([case.force_size for case in cases], 0.9))
-
-
-def _suspicion(cases: Sequence[Case]) -> tuple[float, int]:
-    return remedies.oddness(_force_size(cases)) if _force_size(cases) else 0.0, -len(cases)
+def _placeholder_faults(cases: Sequence[Case]) -> Iterator[Fault]:
+    # Atoms that are far apart may rightly feel nothing of one another.
+    bonded = [case for case in cases if len(case.frame) > 2 or _shortest_bond(case.frame) < 1.5]
+    for part in [*grouped(bonded, lambda case: case.frame.source).values(), *by_group(bonded)]:
+        if found := zero_forces(part):
+            yield fault_in(
+                found,
+                cases,
+                "forces",
+                "are all exactly zero on structures that are not symmetric, such as frame "
+                f"{min(case.frame.index for case in found)}, so they were likely never computed",
+                "--forces-key none",
+            )
+        if found := repeated_energies(part):
+            yield fault_in(
+                found,
+                cases,
+                "energies",
+                f"are exactly {found[0].frame.energy:g} eV on different structures, such as frame "
+                f"{min(case.frame.index for case in found)}, so they were likely never computed",
+                "--energy-key none",
+            )
 
 
 def _shortest_bond(frame: Frame) -> float:
@@ -104,7 +120,7 @@ def _shortest_bond(frame: Frame) -> float:
     return float(np.median((lengths / (radii[centres, None] + radii)).min(axis=1)))
 
 
-def _length_faults(frames: Sequence[Frame]) -> Iterator[_Fault]:
+def _length_faults(frames: Sequence[Frame]) -> Iterator[Fault]:
     bonded = [f for f in frames if len(f) > 3 and not np.isin(f.numbers, _NOBLE_GASES).any()]
     if not bonded:
         return
@@ -112,55 +128,36 @@ def _length_faults(frames: Sequence[Frame]) -> Iterator[_Fault]:
     ratio = float(np.median(ratios))
     stretched = read.length >= 1 and min(ratios) > 1.3 and 1.45 < ratio < 2.4
     if stretched or (read.length < 1 and 0 < max(ratios) < 0.65):
-        yield _Fault(
+        yield Fault(
             frames[0].source,
-            f"the shortest bonds are {_times(ratio)} their usual length, so the unit of length "
+            f"the shortest bonds are {times(ratio)} their usual length, so the unit of length "
             "is likely wrong",
             remedies.for_lengths(read, ratio),
         )
 
 
-def _outside(match: Match, margin: float) -> bool:
-    return not 1 / margin < abs(match.factor) < margin
-
-
-def _energy_faults(cases: Sequence[Case]) -> Iterator[_Fault]:
+def _energy_faults(cases: Sequence[Case]) -> Iterator[Fault]:
     if len(cases) < 4 or not (belief := probe.learn(cases, energies=False)):
         return
     first, others = cases[0].frame, len({case.frame.source for case in cases}) - 1
     source = f"{first.source} and {others} more" if others else first.source
     match = match_energies(belief, cases)
-    if match and (match.is_clear(0.75) or (match.is_clear(0.6) and _outside(match, 10))):
+    if match and (match.is_clear(0.75) or (match.is_clear(0.6) and match.is_outside(10))):
         precise = match.agreement > 0.98 and match.significance > 8
-        rescale = _outside(match, 1.65 if precise else 4 if match.agreement > 0.9 else 8)
+        rescale = match.is_outside(1.65 if precise else 4 if match.agreement > 0.9 else 8)
         causes = ["the forces are gradients, dE/dx"] * (match.factor < 0)
         if causes := causes + ["energies and forces are in different units"] * rescale:
-            yield _Fault(
+            yield Fault(
                 source,
-                f"the energies change by {_times(match.factor)} what the forces imply, so it is "
+                f"the energies change by {times(match.factor)} what the forces imply, so it is "
                 f"likely that {' and that '.join(causes)}",
-                remedies.for_energies(first.conventions, match.factor, _force_size(cases), rescale),
+                remedies.for_energies(first.conventions, match.factor, force_size(cases), rescale),
             )
     elif (match.factor < 0 if match else first.energy is None) and is_unstable(belief, cases):
-        yield _Fault(
+        yield Fault(
             source,
             "the forces push displaced atoms further away, so they are likely gradients, dE/dx",
             remedies.for_forces(first.conventions, -1.0, rescale=False),
-        )
-
-
-def _force_faults(cases: Sequence[Case], others: Sequence[Case]) -> Iterator[_Fault]:
-    belief = probe.learn(others, energies=False) if others and _force_size(cases) else None
-    if not belief or not (match := match_forces(belief, cases)) or not match.is_clear(0.85):
-        return
-    if len(cases) < 4 and abs(match.factor) < 8:
-        return  # on a frame or two, the probe may see forces where there are hardly any
-    if (rescale := _outside(match, 8)) or match.factor < 0:
-        yield _Fault(
-            cases[0].frame.source,
-            f"the forces are {_times(match.factor)} what the other files imply, so the files "
-            f"likely differ in {'units' if rescale else 'sign'}",
-            remedies.for_forces(cases[0].frame.conventions, match.factor, rescale),
         )
 
 
@@ -169,15 +166,15 @@ def _stress_causes(found: StressMatch | None, agreement: float) -> list[str]:
     if not found:
         return []
     match, clear = found.match, found.match.is_clear(agreement)
-    rescale = abs(match.factor) > 60 or (_outside(match, 25) and clear)
+    rescale = abs(match.factor) > 60 or (match.is_outside(25) and clear)
     flip = match.factor < 0 and (
-        match.agreement > 0.4 if rescale else clear and not _outside(match, 5)
+        match.agreement > 0.4 if rescale else clear and not match.is_outside(5)
     )
     reorder = found.shear_order != VOIGT_SHEARS
     return ["unit"] * rescale + ["sign"] * flip + ["order of shears"] * reorder
 
 
-def _stress_faults(belief: Belief, cases: Sequence[Case]) -> Iterator[_Fault]:
+def _stress_faults(belief: Belief, cases: Sequence[Case]) -> Iterator[Fault]:
     cases = [case for case in cases if case.frame.stress is not None]
     found = match_stresses(belief, cases)
     groups = grouped(cases, lambda case: case.frame.group)
@@ -193,7 +190,7 @@ def _stress_faults(belief: Belief, cases: Sequence[Case]) -> Iterator[_Fault]:
 
     worst = matches[faulty[0]] if faulty else None
     if worst and any(match and match.rules_out(worst) for match in matches.values()):
-        yield _Fault(
+        yield Fault(
             cases[0].frame.source,
             f"the stresses of the group {faulty[0]} contradict the forces and energies, and likely "
             f"differ from the rest of the file in {' and '.join(causes[faulty[0]])}. Put the group "
@@ -208,8 +205,8 @@ def _stress_faults(belief: Belief, cases: Sequence[Case]) -> Iterator[_Fault]:
     if found and overall:
         first, rescale, flip = cases[0].frame, "unit" in overall, "sign" in overall
         factor = found.match.factor if flip else abs(found.match.factor)
-        size = f"are {_times(factor)}" if rescale or flip else "differ from"
-        yield _Fault(
+        size = f"are {times(factor)}" if rescale or flip else "differ from"
+        yield Fault(
             first.source,
             f"{whose} {size} what the forces and energies imply, so they likely have another "
             f"{' and '.join(overall)}",
@@ -217,17 +214,17 @@ def _stress_faults(belief: Belief, cases: Sequence[Case]) -> Iterator[_Fault]:
         )
 
 
-def _absurd_stresses(frames: Sequence[Frame]) -> Iterator[_Fault]:
+def _absurd_stresses(frames: Sequence[Frame]) -> Iterator[Fault]:
     sizes = np.abs(np.array([frame.stress for frame in frames])).max(axis=1)
     if np.median(sizes) > _MOST_STRESS:
-        yield _Fault(
+        yield Fault(
             frames[0].source,
             f"stresses of {np.median(sizes) / GPa:.2g} GPa are beyond belief, so they likely have "
             "another unit, and perhaps another sign",
             "--stress-unit, with --stress-sign compression for a pressure",
         )
     elif not sizes.any() and any(f.forces is not None and f.forces.any() for f in frames):
-        yield _Fault(
+        yield Fault(
             frames[0].source,
             "every stress is exactly zero although the forces are not, so they were likely never "
             "computed",

@@ -70,6 +70,11 @@ def rms(values: Floats) -> float:
     return float(np.sqrt(np.mean(values**2))) if values.size else 0.0
 
 
+def by_group(cases: Sequence[Case]) -> list[list[Case]]:
+    """The groups of each source."""
+    return list(grouped(cases, lambda case: f"{case.frame.source}\0{case.frame.group}").values())
+
+
 def _interleaved(lists: Sequence[Sequence[Frame]]) -> list[Frame]:
     return [item for item in chain(*zip_longest(*lists)) if item is not None]
 
@@ -179,14 +184,11 @@ def learn(cases: Sequence[Case], *, energies: bool) -> Belief | None:
     known = [case for case in cases if energies and case.frame.energy is not None]
     if not sizes and not known:
         return None
-    if known:
+    for part in by_group(known):  # each may have its own zero of energy
         # An energy's error is about that of a force, times 1 Å, times the root of the atom count.
-        scales = np.array([[np.sqrt(len(c.frame)) * (c.force_size + floor)] for c in known])
-        table = np.array([[*case.energy_row, case.frame.energy] for case in known]) / scales
-        counts = compositions([case.frame for case in known]) / scales
-        sources = np.unique([case.frame.source for case in known], return_inverse=True)[1]
-        if sources.max() < MOST_SOURCES:  # each may have its own zero of energy
-            counts = np.hstack([counts * (sources == k)[:, None] for k in range(sources.max() + 1)])
+        scales = np.array([[np.sqrt(len(c.frame)) * (c.force_size + floor)] for c in part])
+        table = np.array([[*case.energy_row, case.frame.energy] for case in part]) / scales
+        counts = compositions([case.frame for case in part]) / scales
         table -= counts @ np.linalg.lstsq(counts, table, rcond=None)[0]
         rows.append(table[:, :-1])
         labels.append(table[:, -1])
