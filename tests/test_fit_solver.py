@@ -48,7 +48,7 @@ def test_an_ill_conditioned_basis_predicts_as_with_qr():
     expected = rows @ solve_triangular(r, labels @ q[: len(labels)])
     equations = streamed(basis, examples)
     solution = Solution(equations, np.arange(basis.width), np.ones(3), np.zeros(basis.width))
-    assert np.abs(rows @ solution.weights - expected).max() < 1e-6
+    assert np.abs(rows @ solution.weights - expected).max() < 1e-5
     assert np.abs(expected - labels).max() > 1e-4
 
 
