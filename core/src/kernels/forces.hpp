@@ -59,7 +59,7 @@ DELTACE_KERNEL inline void bond_gradients(const Group& group, SlotRange slots,
     Vector by_length{}, by_direction[3] = {};
     descend<0, kMaxDensityL>(top_l, [&](auto degree) {
       constexpr int l = degree;
-      if (l > 0 && l == top_l) {
+      if (l > 0 && (l == top_l || l == kMaxDensityL)) {
         DELTACE_UNROLL
         for (int k = (l - 1) * (l - 1); k < (l + 1) * (l + 1); ++k) by_harmonic[k] = Vector{};
       }
