@@ -7,12 +7,8 @@ from ase import units
 
 from deltace import _core
 from deltace.arrays import Floats
+from deltace.basis.screening import ZBL_WEIGHTS, zbl_decays
 from deltace.fitting.pairs import Pairs
-
-# Ziegler, Biersack and Littmark's universal screening function.
-_SCREENING = np.array([0.18175, 0.50986, 0.28022, 0.02817])
-_DECAYS = np.array([3.19980, 0.94229, 0.40290, 0.20162])
-_SCREENING_LENGTH = 0.46850  # Å
 
 #: Crowding is 1 at the most crowded atom of the data. The fitted part fades between these.
 SWITCH_START, SWITCH_END = 1.25, 2.2
@@ -20,8 +16,7 @@ SWITCH_START, SWITCH_END = 1.25, 2.2
 
 def zbl(first: int, second: int, r: Floats) -> Floats:
     """The screened Coulomb energy of two nuclei."""
-    length = _SCREENING_LENGTH / (first**0.23 + second**0.23)
-    screening = np.exp(-np.outer(r / length, _DECAYS)) @ _SCREENING
+    screening = np.exp(-np.outer(r, zbl_decays(first, second))) @ ZBL_WEIGHTS
     return np.asarray(units.Hartree * units.Bohr * first * second / r * screening)
 
 

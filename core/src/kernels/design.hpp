@@ -55,9 +55,7 @@ inline void output_gradients(const SitePlan& plan, const Vector* values, Vector*
   site_outputs(plan, values, gradients, outputs);
   for (int p = 0; p < plan.embedding.outputs(); ++p) outputs[p] = splat(p == 0);
   weigh_gradients(plan, outputs, gradients);
-  for (size_t k = plan.couplings.size(); k-- > 0;) {
-    couple_reverse(plan.couplings[k], values, gradients);
-  }
+  reverse_couplings(plan, values, gradients);
 }
 
 /// Fills in the tangents of the gradients by the densities, which follow the nodes in both arrays.

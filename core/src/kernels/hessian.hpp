@@ -154,9 +154,7 @@ class BatchHessian {
     Vector outputs[kMaxOutputs];
     site_outputs(plan_, values_, gradients_, outputs);
     weigh_gradients(plan_, weights, gradients_);
-    for (size_t k = plan_.couplings.size(); k-- > 0;) {
-      couple_reverse(plan_.couplings[k], values_, gradients_);
-    }
+    reverse_couplings(plan_, values_, gradients_);
   }
 
   size_t jacobian_stride(size_t group) const { return 3 * hessian_.groups[group].densities.size(); }

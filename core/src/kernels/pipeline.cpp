@@ -64,9 +64,7 @@ void evaluate(const SitePlan& plan, const Atoms& atoms, const Batch& batch, Work
   const Vector energies = site_energies(plan, environment, outputs, nearest);
   weigh_gradients(plan, outputs, gradients);
 
-  for (size_t k = plan.couplings.size(); k-- > 0;) {
-    couple_reverse(plan.couplings[k], values, gradients);
-  }
+  reverse_couplings(plan, values, gradients);
   for (size_t g = 0; g < plan.groups.size(); ++g) {
     bond_gradients(plan.groups[g], environment.groups[g], radials, gradients);
     radials += size_t(environment.groups[g].count) * radial_stride(plan.groups[g]);

@@ -9,6 +9,7 @@ from ase.data import atomic_numbers
 from numpy.polynomial.chebyshev import chebvander
 
 from deltace.arrays import Floats
+from deltace.basis.screening import ZBL_WEIGHTS, zbl_decays
 from deltace.basis.tables import RadialFunctions
 from deltace.errors import ModelError
 from deltace.formats.pace.potential import Bond
@@ -16,9 +17,6 @@ from deltace.formats.pace.potential import Bond
 INNER_CUTOFFS = ("density", "distance", "zbl")
 
 _COULOMB = 14.399645351950543  # eV Å, as in ML-PACE
-_ZBL_LENGTH = 0.4685  # Å
-_ZBL_WEIGHTS = np.array([0.18175, 0.50986, 0.28022, 0.02817])
-_ZBL_DECAYS = np.array([3.1998, 0.94229, 0.4029, 0.20162])
 
 
 @dataclass(frozen=True, eq=False)
@@ -102,11 +100,11 @@ def _gaussian_core(pair: Settings, fades: bool, r: Floats) -> Floats:
 
 def _zbl_core(pair: Settings, charges: Sequence[int], r: Floats) -> Floats:
     """Half the ZBL energy, shifted as in LAMMPS' `pair_style zbl`, and then faded out as well."""
-    decays = _ZBL_DECAYS * sum(charge**0.23 for charge in charges) / _ZBL_LENGTH
+    decays = zbl_decays(*charges)
     end, width = np.float64(pair.cutoff), np.float64(pair.cutoff_width)
-    parts, rates = _ZBL_WEIGHTS * np.exp(-decays * end) / end, decays + 1 / end
+    parts, rates = ZBL_WEIGHTS * np.exp(-decays * end) / end, decays + 1 / end
     slope, curvature = -parts @ rates, parts @ (rates**2 + 1 / end**2)
-    values: Floats = np.exp(-np.outer(r, decays)) @ _ZBL_WEIGHTS / r
+    values: Floats = np.exp(-np.outer(r, decays)) @ ZBL_WEIGHTS / r
     values += width * slope / 2 - width**2 * curvature / 12 - parts.sum()
     if width > 0:
         t = np.maximum(1 + (r - end) / width, 0)
