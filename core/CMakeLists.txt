@@ -15,6 +15,7 @@ add_library(deltace_core STATIC
   src/plan.cpp
   src/plan_hessian.cpp
   src/plan_quadratic.cpp
+  src/response_evaluator.cpp
   src/structure_evaluator.cpp
   src/thread_pool.cpp)
 target_include_directories(deltace_core PUBLIC include)

@@ -235,7 +235,7 @@ class PairDeltace final : public LAMMPS_NS::Pair {
     Options options;
     options.threads = threads_ = setting("nthreads");
     try {
-      evaluator_.emplace(model_, options);
+      evaluator_.emplace(model_.potential(), options);
     } catch (const Error& failure) {
       fail_here(failure.what());
     }

@@ -3,7 +3,7 @@
 import sys
 from pathlib import Path
 
-from models import random_model
+from models import random_model, random_response
 
 from deltace import Model, _core
 
@@ -30,7 +30,9 @@ if __name__ == "__main__":
         random_model(order=4, degree=5, l_weight=0.5),
         random_model(("H", "O"), degree=3, l_weight=0.5, embedding="nearest"),
         random_model(("H", "O"), degree=4, l_weight=0.5, embedding="core", shared=True),
+        random_response(degree=3),
     ]
     for number, model in enumerate(seeds):
         sites = [with_small_tables(site) for site in model.core.sites]
-        Model.from_sites(sites, {}).save(folder / f"seed{number}.dace")
+        response = [with_small_tables(site) for site in model.core.response]
+        Model.from_sites(sites, {}, response=response).save(folder / f"seed{number}.dace")

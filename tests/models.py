@@ -71,6 +71,34 @@ def random_model(
     return Model.from_sites(sites, {})
 
 
+@cache
+def random_response(elements=("Si",), charges="varying", degree=6, cutoff=4.2):
+    """A response beside random_model(elements). `charges` is "varying", "fixed" or None."""
+    rng = np.random.default_rng(degree)
+    sites = []
+    for element in elements:
+        graph = Graph()
+        shapes = [(n, l) for n in (1, 2, 3) for l in range(4)]
+        nodes = [graph.density(l, n) for n, l in shapes]
+        feeds = [(n - 1, node) for node, (n, _) in zip(nodes, shapes, strict=True)]
+        reaches = cutoff - 0.2 * np.arange(len(elements))
+        bonds = [Radials(cosines(reach, 3, rng.uniform()), feeds, reach) for reach in reaches]
+        degrees = {node: n + l for node, (n, l) in zip(nodes, shapes, strict=True)}
+        products = [
+            (graph.input(part), *product)
+            for name, part in _core.Input.__members__.items()
+            for product in [(), *products_within(degrees, 3, degree)]
+            if name != "CHARGE" or charges == "varying" or (charges and not product)
+        ]
+        weights = {
+            Term(*term): rng.normal() * 0.4 ** len(product)
+            for product, factoring in zip(products, factor(graph, products), strict=True)
+            for term in factoring.terms
+        }
+        sites.append(build_site(element, graph, weights, bonds))
+    return Model.from_sites(random_model(elements).core.sites, {}, response=sites)
+
+
 def switched_embedding(kind):
     functions = [
         _core.EmbeddingFunction(_core.Shape.LINEAR, 0.7),

@@ -90,7 +90,15 @@ def embedded(function, output):
     return function.weight * np.sign(output) * x
 
 
-def site_energy(site, vectors_by_element):
+def input_value(part, probe):
+    """`probe` is the factors on the charge, the dipole and the polarizability."""
+    charge, dipole, tensor = probe
+    strengths, axes = np.linalg.eigh((tensor + tensor.T) / 2)
+    anisotropy = strengths @ harmonics(2, axes.T) * (2 / 15) ** 0.5
+    return np.atleast_1d([charge, dipole[[1, 2, 0]], np.trace(tensor), anisotropy][part])
+
+
+def site_energy(site, vectors_by_element, probe):
     nodes = site.nodes
     values = [np.zeros(2 * l + 1) for _, l, _, _ in nodes]
     margins = [(np.inf, 1.0)]
@@ -107,6 +115,8 @@ def site_energy(site, vectors_by_element):
     for k, (kind, l, left, right) in enumerate(nodes.tolist()):
         if kind == NodeKind.ONE.value:
             values[k] = np.ones(1)
+        elif kind == NodeKind.INPUT.value:
+            values[k] = input_value(left, probe)
         elif kind == NodeKind.COMPONENT.value:
             values[k] = values[left][right : right + 1]
         elif kind == NodeKind.COUPLING.value:
@@ -128,17 +138,19 @@ def site_energy(site, vectors_by_element):
     return site.offset + energy
 
 
-def site_energies(model, atoms):
+def site_energies(model, atoms, probe=None):
+    """With a probe, those of the response."""
     centres, others, vectors = neighbor_list("ijD", atoms, model.cutoff)
     sites = np.array([model.elements.index(symbol) for symbol in atoms.symbols], int)
     return np.array(
         [
             site_energy(
-                model.core.sites[site],
+                (model.core.response if probe else model.core.sites)[site],
                 [
                     vectors[(centres == i) & (sites[others] == z)]
                     for z in range(len(model.elements))
                 ],
+                probe,
             )
             for i, site in enumerate(sites)
         ]

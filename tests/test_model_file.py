@@ -20,7 +20,7 @@ MODEL = random_model(("Si", "C"), degree=6, embedding="nearest")
 GOOD = MODEL.core.to_bytes()
 
 
-def sealed(payload, version=1):
+def sealed(payload, version=_core.FORMAT_VERSION):
     header = struct.pack("<IIQ", version, zlib.crc32(payload), len(payload))
     return b"\x89DACE\r\n\x1a" + header + payload
 
@@ -39,7 +39,7 @@ def version_1_file():
     site = array("B", *b"Ar") + struct.pack("<d", -1.5) + count(1) + bond
     site += array("i", 0, 0, 0, 0, 1, 0, 0, 0, fields=4) + array("i", 1, 0, 0, fields=3)
     site += array("d", 2.0) + count(1) + struct.pack("<idd", 0, 1, 1) + struct.pack("<idd", 0, 0, 0)
-    return sealed(array("B", *b'{"note": "pair"}') + count(1) + site)
+    return sealed(array("B", *b'{"note": "pair"}') + count(1) + site, version=1)
 
 
 def test_format_version_1_opens_with_its_meaning(tmp_path):
@@ -69,7 +69,7 @@ def test_a_saved_model_is_unchanged(tmp_path):
         (GOOD[:-1], "truncated"),
         (GOOD + b"\0", "corrupt"),
         (GOOD[:-9] + b"\1" + GOOD[-8:], "checksum"),
-        (sealed(GOOD[24:], version=2), "version 2 is newer .* Upgrade"),
+        (sealed(GOOD[24:], version=99), "version 99 is newer .* Upgrade"),
         (sealed(GOOD[24:] + b"\0"), "left over"),
         (sealed(struct.pack("<Q", 2**62)), "too long"),
         (_core.Model(MODEL.core.sites, b"\xff").to_bytes(), "metadata"),
@@ -105,7 +105,7 @@ def test_nonsense_with_a_right_checksum_is_refused_or_gives_finite_numbers(place
     payload = bytearray(version_1_file()[24:])
     payload[place : place + len(patch)] = patch
     with suppress(ModelError, StructureError):
-        model = Model(_core.parse_model(sealed(bytes(payload)), "patched"))
+        model = Model(_core.parse_model(sealed(bytes(payload), version=1), "patched"))
         dimer = Atoms("Ar2", [[0, 0, 0], [0, 0, 2.5]], calculator=Calculator(model))
         assert np.isfinite([dimer.get_potential_energy(), *dimer.get_forces().ravel()]).all()
 

@@ -17,10 +17,10 @@ inline void to_voigt(double* virial) { std::swap(virial[3], virial[5]); }
 class Elements {
  public:
   /// `symbols` are the chemical symbols by atomic number.
-  Elements(const Model& model, std::vector<std::string> symbols)
+  Elements(const Sites& sites, std::vector<std::string> symbols)
       : symbols_(std::move(symbols)), site_of_number_(symbols_.size(), -1) {
-    for (size_t site = 0; site < model.sites.size(); ++site) {
-      const std::string& element = model.sites[site].element;
+    for (size_t site = 0; site < sites.size(); ++site) {
+      const std::string& element = sites[site].element;
       const auto found = std::find(symbols_.begin(), symbols_.end(), element);
       if (found != symbols_.end()) site_of_number_[found - symbols_.begin()] = int(site);
       listed_ += (site ? ", " : "") + element;

@@ -16,7 +16,7 @@ using namespace pybind11::literals;
 class AseManyEvaluator {
  public:
   AseManyEvaluator(const Model& model, std::vector<std::string> symbols, int threads, double skin)
-      : evaluator_(model, {threads, ""}, skin), elements_(model, std::move(symbols)) {}
+      : evaluator_(model, {threads, ""}, skin), elements_(model.sites, std::move(symbols)) {}
 
   py::tuple compute(const Array<int>& counts, const Array<int64_t>& numbers,
                     const Array<double>& positions, const Array<double>& cells,

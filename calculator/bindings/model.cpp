@@ -100,7 +100,14 @@ void bind_site(py::module_& module) {
       .value("ONE", NodeKind::kOne)
       .value("DENSITY", NodeKind::kDensity)
       .value("COUPLING", NodeKind::kCoupling)
-      .value("COMPONENT", NodeKind::kComponent);
+      .value("COMPONENT", NodeKind::kComponent)
+      .value("INPUT", NodeKind::kInput);
+  py::enum_<Input>(module, "Input")
+      .value("CHARGE", Input::kCharge)
+      .value("DIPOLE", Input::kDipole)
+      .value("TRACE", Input::kTrace)
+      .value("ANISOTROPY", Input::kAnisotropy);
+  module.attr("INPUT_L") = kInputL;
   py::class_<Site>(module, "Site")
       .def(py::init([](std::string element, double offset, std::vector<Bond> bonds,
                        const Array<int32_t>& nodes, const Array<int32_t>& terms,
@@ -128,16 +135,21 @@ void bind_model(py::module_& module) {
   bind_bond(module);
   bind_site(module);
   py::class_<Model>(module, "Model")
-      .def(py::init([](std::vector<Site> sites, std::string metadata) {
-             Model model{std::move(sites), std::move(metadata)};
+      .def(py::init([](Sites sites, std::string metadata, Sites response) {
+             Model model{std::move(sites), std::move(response), std::move(metadata)};
              validate(model);
              return model;
            }),
-           "sites"_a, "metadata"_a)
+           "sites"_a, "metadata"_a, "response"_a = Sites{})
+      .def_readonly("response", &Model::response)
       .def_readonly("sites", &Model::sites)
       .def_property_readonly("metadata",
                              [](const Model& model) { return py::bytes(model.metadata); })
-      .def_property_readonly("cutoff", &Model::cutoff)
+      .def_property_readonly("cutoff",
+                             [](const Model& model) {
+                               return std::max(longest_cutoff(model.sites),
+                                               longest_cutoff(model.response));
+                             })
       .def("to_bytes", [](const Model& model) { return py::bytes(serialise(model)); });
   module.def("parse_model", parse_model, "data"_a, "name"_a);
   module.def("read_model", read_model, "path"_a);

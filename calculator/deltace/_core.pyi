@@ -8,6 +8,7 @@ from numpy.typing import ArrayLike
 from deltace.arrays import Floats, Ints
 
 FORMAT_VERSION: int
+INPUT_L: list[int]
 MAX_COUPLED_L: int
 MAX_CUTOFF: float
 MAX_DENSITY_L: int
@@ -31,6 +32,13 @@ class NodeKind(enum.Enum):
     DENSITY = 1
     COUPLING = 2
     COMPONENT = 3
+    INPUT = 4
+
+class Input(enum.Enum):
+    CHARGE = 0
+    DIPOLE = 1
+    TRACE = 2
+    ANISOTROPY = 3
 
 class EmbeddingFunction:
     shape: Shape
@@ -88,9 +96,12 @@ class Site:
 
 class Model:
     sites: list[Site]
+    response: list[Site]
     metadata: bytes
     cutoff: float
-    def __init__(self, sites: Sequence[Site], metadata: str | bytes) -> None: ...
+    def __init__(
+        self, sites: Sequence[Site], metadata: str | bytes, response: Sequence[Site] = ...
+    ) -> None: ...
     def to_bytes(self) -> bytes: ...
 
 class Evaluator:
@@ -127,8 +138,15 @@ class Evaluator:
         varied: int = 0,
         scales: ArrayLike | None = None,
         energy_only: bool = False,
+        by_atom: bool = False,
+        probe: ArrayLike | None = None,
+        charge_factors: ArrayLike | None = None,
     ) -> Floats:
-        """One column for each term: its energy, six virial components and 3N forces."""
+        """One column for each term: its energy, six virial components and 3N forces.
+
+        With `by_atom` the rows are the site energies. Input nodes take their values from `probe`,
+        as in Responder.couple, and from `charge_factors`, by atom; forces hold both fixed.
+        """
 
     def hessian(
         self, numbers: ArrayLike, positions: ArrayLike, cell: ArrayLike, pbc: ArrayLike, /
@@ -152,6 +170,49 @@ class ManyEvaluator:
     ) -> tuple[Floats, Floats, Floats, Floats]:
         """Energies, site energies, forces and virials. An error names a structure by its label."""
 
+class ResponseContents:
+    charges: bool
+    varying_charges: bool
+    dipole: bool
+    polarizability: bool
+    def __init__(self, model: Model, /) -> None: ...
+
+class Responder:
+    """As Evaluator, for a model's response. Charges sit at the positions as they are given."""
+
+    def __init__(
+        self,
+        model: Model,
+        symbols: Sequence[str],
+        threads: int = 1,
+        skin: float = 0,
+        instruction_set: str = "",
+    ) -> None: ...
+    def respond(
+        self,
+        numbers: ArrayLike,
+        positions: ArrayLike,
+        cell: ArrayLike,
+        pbc: ArrayLike,
+        charge: float,
+        /,
+    ) -> tuple[Floats, Floats, Floats]:
+        """Dipole, polarizability, and by atom 13 numbers: charge, own dipole, polarizability."""
+
+    def couple(
+        self,
+        numbers: ArrayLike,
+        positions: ArrayLike,
+        cell: ArrayLike,
+        pbc: ArrayLike,
+        charge: float,
+        probe: ArrayLike,
+        atom_virials: bool,
+        /,
+    ) -> tuple[float, Floats, Floats, Floats, Floats]:
+        """As Evaluator.compute, for the energy probe · (dipole, polarizability), 12 numbers."""
+
+def field_probe(field: Sequence[float], /) -> Floats: ...
 def clebsch_gordan(a: int, b: int, c: int, /) -> Floats: ...
 def instruction_sets() -> list[str]: ...
 def parse_model(data: bytes, name: str) -> Model: ...

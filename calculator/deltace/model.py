@@ -1,4 +1,4 @@
-"""A potential, whether fitted or converted."""
+"""A potential, a response or both, whether fitted or converted."""
 
 import json
 from collections.abc import Iterable, Mapping, Sequence
@@ -14,11 +14,12 @@ from deltace.files import MODEL_FILE, PathLike, check_output, write_atomically
 
 
 class Model:
-    """An immutable potential, from `deltace.fit` or `deltace.load`.
+    """An immutable model, from `deltace.fit` or `deltace.load`.
 
     Attributes
     ----------
     elements : tuple of str
+        Those of the potential, or if there is none, of the response.
     cutoff : float
         The longest cutoff of any pair of elements, in Å.
     metadata : dict
@@ -28,7 +29,7 @@ class Model:
     def __init__(self, core: _core.Model, inputs: Iterable[PathLike] = ()) -> None:
         """`inputs` are the files that the model was made from, which `save` will not replace."""
         self.core = core
-        self.elements = tuple(site.element for site in core.sites)
+        self.elements = tuple(site.element for site in core.sites or core.response)
         self.cutoff = core.cutoff
         self.inputs = tuple(Path(name).resolve() for name in inputs)
         try:
@@ -44,10 +45,12 @@ class Model:
         sites: Sequence[_core.Site],
         metadata: Mapping[str, Any],
         inputs: Iterable[PathLike] = (),
+        *,
+        response: Sequence[_core.Site] = (),
     ) -> Self:
         """Check the sites, and record the version of deltace beside the metadata."""
         text = json.dumps({"deltace": version("deltace"), **metadata})
-        return cls(_core.Model(sites, text), inputs)
+        return cls(_core.Model(sites, text, response), inputs)
 
     def save(self, path: PathLike) -> None:
         """Write a .dace file, atomically. No other kind of file is ever replaced."""
@@ -63,6 +66,12 @@ class Model:
     def many_evaluator(self, *, threads: int, skin: float) -> _core.ManyEvaluator:
         """As `evaluator`, for many structures at once."""
         return _core.ManyEvaluator(self.core, chemical_symbols, threads, skin)
+
+    def responder(
+        self, *, threads: int = 1, skin: float = 0.0, instruction_set: str = ""
+    ) -> _core.Responder:
+        """As `evaluator`, for the dipole and the polarizability."""
+        return _core.Responder(self.core, chemical_symbols, threads, skin, instruction_set)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return _from_bytes, (self.core.to_bytes(), self.inputs)

@@ -36,17 +36,34 @@ std::string resealed(std::string bytes) {
   return bytes;
 }
 
-void evaluate(const Model& model, const std::string& instruction_set) {
+/// A small periodic structure, with room for its results.
+struct Sample {
+  explicit Sample(const Sites& elements) {
+    const double cutoff = structure.cell[0][0] = longest_cutoff(elements);
+    for (int k = 0; k < 3 * kAtoms; ++k) positions[k] = 0.45 * cutoff * std::sin(k * k);
+    for (int k = 0; k < kAtoms; ++k) sites[k] = k % int(elements.size());
+  }
+
   double positions[3 * kAtoms];
   int sites[kAtoms];
-  for (int k = 0; k < 3 * kAtoms; ++k) positions[k] = 0.45 * model.cutoff() * std::sin(k * k);
-  for (int k = 0; k < kAtoms; ++k) sites[k] = k % int(model.sites.size());
   Structure structure{kAtoms, positions, sites, {}, {true, false, false}};
-  structure.cell[0][0] = model.cutoff();
-
-  StructureEvaluator evaluator(model, {1, instruction_set}, 0.0);
   double forces[3 * kAtoms], energies[kAtoms], virials[6 * kAtoms], centroid[9 * kAtoms];
-  const PerAtom out{forces, energies, virials, centroid};
+  PerAtom out{forces, energies, virials, centroid};
+};
+
+void respond(const Model& model, const std::string& instruction_set) {
+  Sample sample(model.response);
+  StructureResponder responder(model, {1, instruction_set}, 0.0);
+  Response by_atom[kAtoms];
+  responder.respond(sample.structure, 1, by_atom);
+  responder.couple(sample.structure, 1, field_probe({1, 2, 3}), sample.out);
+}
+
+void evaluate(const Model& model, const std::string& instruction_set) {
+  Sample sample(model.sites);
+  const Structure& structure = sample.structure;
+  const PerAtom& out = sample.out;
+  StructureEvaluator evaluator(model, {1, instruction_set}, 0.0);
   const double energy = evaluator.compute(structure, out).energy;
   const size_t before = allocations;
   check(evaluator.compute(structure, out).energy == energy, "the energy does not repeat");
@@ -76,10 +93,13 @@ extern "C" __attribute__((visibility("default"))) int LLVMFuzzerTestOneInput(con
   } catch (const ModelError&) {
     return 0;
   }
-  check(serialise(model) == sealed, "the model is not written back unchanged");
+  const std::string current = sealed[8] == kFormatVersion ? sealed : serialise(model);
+  check(serialise(parse_model(current, "input")) == current,
+        "the model is not written back unchanged");
   for (const std::string& instruction_set : instruction_sets()) {
     try {
-      evaluate(model, instruction_set);
+      if (!model.response.empty()) respond(model, instruction_set);
+      if (!model.sites.empty()) evaluate(model, instruction_set);
     } catch (const AtomError&) {
     } catch (const StructureError&) {
     } catch (const ModelError&) {  // too large for Hessians

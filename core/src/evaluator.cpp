@@ -65,11 +65,35 @@ struct Evaluator::State {
     }
   }
 
+  int threads_for(const Atoms& atoms) const {
+    return std::clamp(atoms.centre_count / kLeastAtomsPerThread, 1, int(workers.size()));
+  }
+
+  /// Calls run(plan, batch, worker) for all centres. A thread stops at its first failure.
+  template <class Run>
+  void run_batches(const Atoms& atoms, int threads, Run run) {
+    pool.run(threads, [&](int index) {
+      Worker& worker = workers[index];
+      worker.failure = nullptr;
+      try {
+        for_each_batch(atoms, index, threads,
+                       [&](const SitePlan& plan, const Batch& batch) { run(plan, batch, worker); });
+      } catch (...) {
+        worker.failure = std::current_exception();
+      }
+    });
+  }
+
+  void rethrow_failures(int threads) const {
+    for (int index = 0; index < threads; ++index) {
+      if (workers[index].failure) std::rethrow_exception(workers[index].failure);
+    }
+  }
+
   /// Thread 0 adds to the caller's arrays, and the others to their own.
   void prepare(int index, const Atoms& atoms, const PerAtom& out) {
     Worker& worker = workers[index];
     worker.tally = {out, {}, nullptr};
-    worker.failure = nullptr;
     if (index == 0) return;
     worker.tally.touched = worker.touched.reserve<unsigned char>(page_count(atoms));
     for (size_t f = 0; f < kScatteredFields.size(); ++f) {
@@ -100,47 +124,39 @@ struct Evaluator::State {
   }
 };
 
-Evaluator::Evaluator(const Model& model, const Options& options)
+Evaluator::Evaluator(const Sites& sites, const Options& options)
     : state_(std::make_unique<State>()) {
-  validate(model);
+  validate(sites);
   if (options.threads < 1 || options.threads > kMaxThreads) {
     throw Error(text("threads must be from 1 to ", kMaxThreads, ", not ", options.threads));
   }
   state_->kernels = &select_kernels(options.instruction_set);
-  for (const Site& site : model.sites) {
+  for (const Site& site : sites) {
     state_->plans.push_back(plan_site(site, state_->kernels->lanes));
     state_->plans.back().first_feature = state_->term_count;
     state_->term_count += site.terms.size();
   }
   state_->workers.resize(options.threads);
-  for (Worker& worker : state_->workers) worker.filling.resize(model.sites.size());
+  for (Worker& worker : state_->workers) worker.filling.resize(sites.size());
 }
 
 Evaluator::~Evaluator() = default;
 
 Totals Evaluator::compute(const Atoms& atoms, const PerAtom& out) {
   State& state = *state_;
-  const int threads =
-      std::clamp(atoms.centre_count / kLeastAtomsPerThread, 1, int(state.workers.size()));
+  const int threads = state.threads_for(atoms);
   for (int index = 0; index < threads; ++index) state.prepare(index, atoms, out);
-  state.pool.run(threads, [&](int index) {
-    Worker& worker = state.workers[index];
-    try {
-      state.for_each_batch(atoms, index, threads, [&](const SitePlan& plan, const Batch& batch) {
-        state.kernels->evaluate(plan, atoms, batch, worker.workspace, worker.tally);
-      });
-    } catch (...) {
-      worker.failure = std::current_exception();
-    }
+  state.run_batches(atoms, threads, [&](const SitePlan& plan, const Batch& batch, Worker& worker) {
+    state.kernels->evaluate(plan, atoms, batch, worker.workspace, worker.tally);
   });
   if (threads > 1) {
     state.pool.run(threads, [&](int index) { state.collect(index, threads, atoms, out); });
   }
+  state.rethrow_failures(threads);
 
   Totals totals;
   for (int index = 0; index < threads; ++index) {
     const Worker& worker = state.workers[index];
-    if (worker.failure) std::rethrow_exception(worker.failure);
     totals.energy += worker.tally.totals.energy;
     for (int k = 0; k < 6; ++k) totals.virial[k] += worker.tally.totals.virial[k];
   }
@@ -154,6 +170,15 @@ Totals Evaluator::compute_as(int thread, const Atoms& atoms, const PerAtom& out)
     state.kernels->evaluate(plan, atoms, batch, state.workers[thread].workspace, tally);
   });
   return tally.totals;
+}
+
+void Evaluator::respond(const Atoms& atoms, Response* responses) {
+  State& state = *state_;
+  const int threads = state.threads_for(atoms);
+  state.run_batches(atoms, threads, [&](const SitePlan& plan, const Batch& batch, Worker& worker) {
+    state.kernels->respond(plan, atoms, batch, worker.workspace, responses);
+  });
+  state.rethrow_failures(threads);
 }
 
 void Evaluator::design(const Atoms& atoms, const int* owners, double* rows,

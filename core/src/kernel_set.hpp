@@ -63,6 +63,7 @@ struct KernelSet {
   const char* name;
   int lanes;
   void (*evaluate)(const SitePlan&, const Atoms&, const Batch&, Workspace&, Tally&);
+  void (*respond)(const SitePlan&, const Atoms&, const Batch&, Workspace&, Response*);
   void (*design)(const SitePlan&, const Atoms&, const Batch&, Workspace&, const DesignRows&);
   void (*hessian)(const SitePlan&, const HessianPlan&, const Atoms&, const Batch&, Workspace&,
                   SiteHessians&);

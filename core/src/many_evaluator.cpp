@@ -204,9 +204,9 @@ struct ManyEvaluator::State {
 };
 
 ManyEvaluator::ManyEvaluator(const Model& model, const Options& options, double skin)
-    : state_(new State{Evaluator(model, options), model.cutoff(), skin}) {
+    : state_(new State{Evaluator(model.potential(), options), longest_cutoff(model.sites), skin}) {
   for (int thread = 0; thread < options.threads; ++thread) {
-    state_->workers.emplace_back(model.cutoff());
+    state_->workers.emplace_back(state_->cutoff);
   }
 }
 

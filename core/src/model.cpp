@@ -41,6 +41,8 @@ bool is_valid_node(const std::vector<Node>& nodes, size_t index) {
     case NodeKind::kComponent:
       return node.l == 0 && within(node.left, index) &&
              within(node.right, size_t(2 * nodes[node.left].l + 1));
+    case NodeKind::kInput:
+      return within(node.left, kInputL.size()) && node.l == kInputL[node.left];
   }
   return false;
 }
@@ -83,7 +85,7 @@ void validate_embedding(const Embedding& embedding, const std::string& where) {
           where, " has an invalid switch");
 }
 
-void validate_site(const Site& site, const Model& model) {
+void validate_site(const Site& site, const Sites& sites) {
   const std::string where = "element " + site.element;
   require(std::isfinite(site.offset), where, " has an energy offset that is not finite");
   validate_embedding(site.embedding, where);
@@ -109,16 +111,32 @@ void validate_site(const Site& site, const Model& model) {
             where, ": term ", k, " is invalid");
   }
 
-  require(site.bonds.size() == model.sites.size(), where, " has ", site.bonds.size(), " bonds for ",
-          model.sites.size(), " elements");
+  require(site.bonds.size() == sites.size(), where, " has ", site.bonds.size(), " bonds for ",
+          sites.size(), " elements");
   for (size_t k = 0; k < site.bonds.size(); ++k) {
-    validate_bond(site.bonds[k], site, text("bond ", site.element, "-", model.sites[k].element));
+    validate_bond(site.bonds[k], site, text("bond ", site.element, "-", sites[k].element));
+  }
+}
+
+void validate_response(const Site& site) {
+  const std::string where = "the response of element " + site.element;
+  require(site.offset == 0 && site.embedding.is_identity(), where, " is not linear");
+  const std::vector<int> inputs = input_counts(site);
+  for (const Term& term : site.terms) {
+    require(inputs[term.left] + inputs[term.right] == 1, where,
+            " has a term without exactly one input");
   }
 }
 
 }  // namespace
 
-double Model::cutoff() const {
+const Sites& Model::potential() const {
+  require(!sites.empty(),
+          "the model has no energies or forces: it was fitted to response properties alone");
+  return sites;
+}
+
+double longest_cutoff(const Sites& sites) {
   double longest = 0;
   for (const Site& site : sites) {
     for (const Bond& bond : site.bonds) longest = std::max(longest, bond.cutoff());
@@ -126,16 +144,33 @@ double Model::cutoff() const {
   return longest;
 }
 
-void validate(const Model& model) {
-  require(!model.sites.empty() && model.sites.size() <= kMaxElements, "the model has ",
-          model.sites.size(), " elements; the limits are 1 and ", kMaxElements);
+std::vector<int> input_counts(const Site& site) {
+  std::vector<int> counts;
+  for (const Node& node : site.nodes) {
+    int count = node.kind == NodeKind::kInput;
+    if (node.kind == NodeKind::kComponent) count = counts[node.left];
+    if (node.kind == NodeKind::kCoupling) count = counts[node.left] + counts[node.right];
+    counts.push_back(std::min(count, 2));
+  }
+  return counts;
+}
+
+void validate(const Sites& sites) {
+  require(!sites.empty() && sites.size() <= kMaxElements, "the model has ", sites.size(),
+          " elements; the limits are 1 and ", kMaxElements);
   std::set<std::string> names;
-  for (const Site& site : model.sites) {
+  for (const Site& site : sites) {
     require(is_element_name(site.element),
             "an element's name must be 1 to 16 ASCII characters with no space");
     require(names.insert(site.element).second, "element ", site.element, " appears twice");
   }
-  for (const Site& site : model.sites) validate_site(site, model);
+  for (const Site& site : sites) validate_site(site, sites);
+}
+
+void validate(const Model& model) {
+  if (!model.sites.empty() || model.response.empty()) validate(model.sites);
+  if (!model.response.empty()) validate(model.response);
+  for (const Site& site : model.response) validate_response(site);
 }
 
 }  // namespace deltace

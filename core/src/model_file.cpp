@@ -25,11 +25,9 @@ struct Header {
   uint64_t payload_bytes;
 };
 
-/// The layout of the payload, for reading and for writing.
-template <class Archive, class ModelType>
-void transfer(Archive& file, ModelType& model) {
-  file.array(model.metadata);
-  file.list(model.sites, kMaxElements, [&](auto& site) {
+template <class Archive, class SitesType>
+void transfer_sites(Archive& file, SitesType& sites) {
+  file.list(sites, kMaxElements, [&](auto& site) {
     file.array(site.element);
     file.value(site.offset);
     file.list(site.bonds, kMaxElements, [&](auto& bond) {
@@ -53,6 +51,15 @@ void transfer(Archive& file, ModelType& model) {
     file.value(site.embedding.switch_start);
     file.value(site.embedding.switch_width);
   });
+}
+
+/// The layout of the payload, for reading and for writing.
+template <class Archive, class ModelType>
+void transfer(Archive& file, ModelType& model, uint32_t version) {
+  file.array(model.metadata);
+  transfer_sites(file, model.sites);
+  if (version == 1) return;
+  transfer_sites(file, model.response);
 }
 
 struct Writer {
@@ -168,7 +175,7 @@ uint32_t checksum(std::string_view bytes) {
 std::string serialise(const Model& model) {
   validate(model);
   Writer writer{std::string(sizeof(Header), '\0')};
-  transfer(writer, model);
+  transfer(writer, model, kFormatVersion);
   if (writer.bytes.size() > kMaxFileBytes) {
     throw ModelError(
         text("the model needs ", writer.bytes.size(), " bytes; the limit is ", kMaxFileBytes));
@@ -188,7 +195,7 @@ Model parse_model(std::string_view bytes, const std::string& name) {
   }
   Model model;
   try {
-    transfer(reader, model);
+    transfer(reader, model, header.version);
     if (!reader.rest.empty()) throw ModelError("bytes are left over");
     validate(model);
   } catch (const ModelError& error) {

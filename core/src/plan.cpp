@@ -50,20 +50,25 @@ const CouplingTable* coupling_table(int a, int b, int c) {
 }
 
 /// Gives each node its offset, and sorts the couplings into runs by depth and kind.
-std::vector<int> place_nodes(const std::vector<Node>& nodes, SitePlan& plan) {
+std::vector<int> place_nodes(const std::vector<Node>& nodes, const std::vector<int>& inputs,
+                             SitePlan& plan) {
+  constexpr int kInputOffsets[] = {1, 2, 5, 6};
   std::vector<int> offsets(nodes.size()), depths(nodes.size());
-  std::map<std::array<int, 4>, std::vector<int>> runs;
-  int end = 1;
+  std::map<std::array<int, 5>, std::vector<int>> runs;
+  int end = 1 + plan.has_inputs * kInputComponents;
   for (size_t k = 0; k < nodes.size(); ++k) {
     const Node& node = nodes[k];
     if (node.kind == NodeKind::kDensity) {
       offsets[k] = end;
       end += 2 * node.l + 1;
+    } else if (node.kind == NodeKind::kInput) {
+      offsets[k] = kInputOffsets[node.left];
     } else if (node.kind == NodeKind::kComponent) {
       depths[k] = depths[node.left];
     } else if (node.kind == NodeKind::kCoupling) {
       depths[k] = 1 + std::max(depths[node.left], depths[node.right]);
-      runs[{depths[k], node.l, nodes[node.left].l, nodes[node.right].l}].push_back(int(k));
+      runs[{depths[k], node.l, nodes[node.left].l, nodes[node.right].l, inputs[k]}].push_back(
+          int(k));
     }
   }
   plan.density_end = end;
@@ -78,7 +83,7 @@ std::vector<int> place_nodes(const std::vector<Node>& nodes, SitePlan& plan) {
     if (nodes[k].kind == NodeKind::kComponent) offsets[k] = offsets[nodes[k].left] + nodes[k].right;
   }
   for (const auto& [key, members] : runs) {
-    CouplingRun run{key[2], key[3], key[1], {}, coupling_table(key[2], key[3], key[1])};
+    CouplingRun run{key[2], key[3], key[1], {}, coupling_table(key[2], key[3], key[1]), key[4] > 0};
     for (const int k : members) {
       run.links.push_back({offsets[nodes[k].left], offsets[nodes[k].right], offsets[k]});
     }
@@ -149,8 +154,11 @@ size_t bytes_of(const std::vector<T>& items) {
 
 SitePlan plan_site(const Site& site, int lanes) {
   SitePlan plan{};
-  const std::vector<int> offsets = place_nodes(site.nodes, plan);
-  plan.quadratic = plan_quadratic(site, offsets, plan.node_end);
+  const std::vector<int> inputs = input_counts(site);
+  plan.has_inputs = std::count(inputs.begin(), inputs.end(), 1) > 0;
+  const std::vector<int> offsets = place_nodes(site.nodes, inputs, plan);
+  plan.quadratic = plan_quadratic(site, offsets, plan.node_end, std::vector(inputs.size(), 1));
+  if (plan.has_inputs) plan.by_inputs = plan_quadratic(site, offsets, plan.node_end, inputs);
 
   double reach = 0;
   for (const Bond& bond : site.bonds) reach = std::max(reach, bond.cutoff());
@@ -177,9 +185,7 @@ SitePlan plan_site(const Site& site, int lanes) {
 
   plan.offset = site.offset;
   plan.embedding = site.embedding;
-  const EmbeddingFunction& first = site.embedding.functions[0];
-  plan.is_linear =
-      site.embedding.outputs() == 1 && first.shape == Shape::kLinear && first.weight == 1;
+  plan.is_linear = site.embedding.is_identity();
   for (const Term& term : site.terms) {
     plan.features.push_back(
         {offsets[term.left], offsets[term.right], 2 * site.nodes[term.left].l + 1});

@@ -75,6 +75,7 @@ struct CouplingRun {
   int left_l, right_l, l;
   std::vector<Link> links;
   const CouplingTable* table;  ///< Null if the kind is unrolled.
+  bool follows_inputs = false;
 };
 
 /// Kinds that are compiled as straight-line code. The rest, rare and large, loop over entries.
@@ -132,6 +133,8 @@ struct Feature {
   int32_t left, right, size;
 };
 
+inline constexpr int kInputComponents = 10;
+
 struct SitePlan {
   std::vector<RadialTable> tables;  ///< By neighbour element.
   std::vector<Route> routes;  ///< For ignored types, with group -1, and then by neighbour element.
@@ -142,11 +145,14 @@ struct SitePlan {
   double closest;     ///< The largest of the tables' least distances.
   double switch_end;  ///< No bond longer than this lowers a nearest-bond switch.
 
-  /// The constant 1 is at offset 0, the densities end here, and the couplings follow.
+  /// The constant 1 is at offset 0. With `has_inputs`, all inputs come next, in their order. The
+  /// densities end here, and the couplings follow.
   int density_end;
   int node_end;
   std::vector<CouplingRun> couplings;
   QuadraticForm quadratic;
+  bool has_inputs;
+  QuadraticForm by_inputs;  ///< Only the rows of nodes that depend on inputs.
 
   double offset;
   Embedding embedding;
@@ -161,7 +167,9 @@ struct SitePlan {
 /// Schedules a valid site for vectors of `lanes` numbers.
 SitePlan plan_site(const Site& site, int lanes);
 
-/// `offsets` gives each node's place among the `node_end` vectors.
-QuadraticForm plan_quadratic(const Site& site, const std::vector<int>& offsets, int node_end);
+/// `offsets` gives each node's place among the `node_end` vectors. Only nodes with a count
+/// above 0 in `wanted` get rows.
+QuadraticForm plan_quadratic(const Site& site, const std::vector<int>& offsets, int node_end,
+                             const std::vector<int>& wanted);
 
 }  // namespace deltace

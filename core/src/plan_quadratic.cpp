@@ -16,15 +16,17 @@ struct MatrixRow {
 };
 
 /// The rows of every W_p, by l.
-std::map<int, std::vector<MatrixRow>> matrix_rows(const Site& site,
-                                                  const std::vector<int>& offsets) {
+std::map<int, std::vector<MatrixRow>> matrix_rows(const Site& site, const std::vector<int>& offsets,
+                                                  const std::vector<int>& wanted) {
   std::vector<std::tuple<int, int, int, int, double>> entries;
   for (size_t k = 0; k < site.terms.size(); ++k) {
     const auto& [left, right, output] = site.terms[k];
     if (site.weights[k] == 0) continue;
     const int l = site.nodes[left].l;
-    entries.emplace_back(l, offsets[left], output, offsets[right], site.weights[k]);
-    entries.emplace_back(l, offsets[right], output, offsets[left], site.weights[k]);
+    if (wanted[left])
+      entries.emplace_back(l, offsets[left], output, offsets[right], site.weights[k]);
+    if (wanted[right])
+      entries.emplace_back(l, offsets[right], output, offsets[left], site.weights[k]);
   }
   std::sort(entries.begin(), entries.end());
   std::map<int, std::vector<MatrixRow>> by_l;
@@ -100,9 +102,10 @@ PanelRun pack(int l, std::vector<MatrixRow>& rows, std::vector<char>& in_panel) 
 
 }  // namespace
 
-QuadraticForm plan_quadratic(const Site& site, const std::vector<int>& offsets, int node_end) {
+QuadraticForm plan_quadratic(const Site& site, const std::vector<int>& offsets, int node_end,
+                             const std::vector<int>& wanted) {
   QuadraticForm form{{}, {}, {}, node_end};
-  auto by_l = matrix_rows(site, offsets);
+  auto by_l = matrix_rows(site, offsets, wanted);
 
   // Output 0 stores its gradient in place. Whole blocks go first, so that a row for one component
   // of a block gives way to the block's own.

@@ -1,66 +1,57 @@
 #include "deltace/structure_evaluator.hpp"
 
-#include <algorithm>
-
-#include "per_atom.hpp"
+#include "folding.hpp"
 
 namespace deltace {
 
 StructureEvaluator::StructureEvaluator(const Model& model, const Options& options, double skin)
-    : evaluator_(model, options), list_(model.cutoff(), skin) {}
+    : evaluator_(model.potential(), options), list_(longest_cutoff(model.sites), skin) {}
 
 Totals StructureEvaluator::compute(const Structure& structure, const PerAtom& out) {
-  const Atoms atoms = list_.update(structure);
-  PerAtom unfolded;
-  for (size_t f = 0; f < kPerAtomFields.size(); ++f) {
-    const auto [array, width] = kPerAtomFields[f];
-    if (!(out.*array)) continue;
-    with_images_[f].assign(atoms.count * width, 0);
-    unfolded.*array = with_images_[f].data();
-  }
-  Totals totals;
-  try {
-    totals = evaluator_.compute(atoms, unfolded);
-  } catch (const AtomError& error) {
-    rethrow_for_owners(error);
-  }
-  for (const auto [array, width] : kPerAtomFields) {
-    double* target = out.*array;
-    if (!target) continue;
-    std::fill_n(target, structure.count * width, 0);
-    const double* source = unfolded.*array;
-    for (const int owner : list_.owners()) {
-      for (size_t k = 0; k < width; ++k) target[owner * width + k] += *source++;
-    }
-  }
-  return totals;
+  return folded(list_, with_images_, structure, out, [&](const Atoms& atoms, const PerAtom& sums) {
+    return evaluator_.compute(atoms, sums);
+  });
 }
 
 void StructureEvaluator::design(const Structure& structure, double* rows,
-                                const DesignOptions& options) {
-  const Atoms atoms = list_.update(structure);
-  const size_t height = options.energy_only ? 1 : 7 + 3 * size_t(structure.count);
-  std::fill_n(rows, height * evaluator_.term_count(), 0);
-  try {
+                                const DesignOptions& options, const Probe& probe) {
+  std::fill_n(rows, options.height(structure.count) * evaluator_.term_count(), 0);
+  with_list(list_, structure, [&](Atoms atoms) {
+    std::vector<double> charges;
+    atoms.probe = probe;
+    if (probe.charges) atoms.probe.charges = by_image(list_, probe.charges, 1, charges);
     evaluator_.design(atoms, list_.owners().data(), rows, options);
-  } catch (const AtomError& error) {
-    rethrow_for_owners(error);
-  }
+  });
 }
 
 BlockMatrix StructureEvaluator::hessian(const Structure& structure) {
-  const Atoms atoms = list_.update(structure);
-  try {
+  return with_list(list_, structure, [&](const Atoms& atoms) {
     return evaluator_.hessian(atoms, list_.owners().data(), structure.count);
-  } catch (const AtomError& error) {
-    rethrow_for_owners(error);
-  }
+  });
 }
 
-void StructureEvaluator::rethrow_for_owners(const AtomError& error) const {
-  const std::vector<int>& owners = list_.owners();
-  throw AtomError(owners[error.atom], error.neighbour < 0 ? -1 : owners[error.neighbour],
-                  error.what());
+StructureResponder::StructureResponder(const Model& model, const Options& options, double skin)
+    : evaluator_(model, options), list_(longest_cutoff(model.response), skin) {}
+
+Response StructureResponder::respond(const Structure& structure, double charge, Response* by_atom) {
+  return with_list(list_, structure, [&](const Atoms& atoms) {
+    const Response total = evaluator_.respond(atoms, whole(structure, charge));
+    for (int k = 0; by_atom && k < atoms.centre_count; ++k) {
+      by_atom[list_.owners()[atoms.centres[k]]] = evaluator_.by_atom()[atoms.centres[k]];
+    }
+    return total;
+  });
+}
+
+Totals StructureResponder::couple(const Structure& structure, double charge, const Probe& probe,
+                                  const PerAtom& out) {
+  return folded(list_, with_images_, structure, out, [&](const Atoms& atoms, const PerAtom& sums) {
+    return evaluator_.couple(atoms, whole(structure, charge), probe, sums);
+  });
+}
+
+WholeSystem StructureResponder::whole(const Structure& structure, double charge) {
+  return {by_image(list_, structure.positions, 3, positions_), charge, nullptr};
 }
 
 }  // namespace deltace

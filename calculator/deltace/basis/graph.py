@@ -5,11 +5,12 @@ from typing import NamedTuple
 
 from deltace import _core
 
-_ONE, _DENSITY, _COUPLING, _COMPONENT = (
+_ONE, _DENSITY, _COUPLING, _COMPONENT, _INPUT = (
     _core.NodeKind.ONE.value,
     _core.NodeKind.DENSITY.value,
     _core.NodeKind.COUPLING.value,
     _core.NodeKind.COMPONENT.value,
+    _core.NodeKind.INPUT.value,
 )
 
 ONE = 0  #: The node that is the constant 1, in every graph.
@@ -41,6 +42,10 @@ class Graph:
     def density(self, l: int, label: Hashable) -> int:
         """A sum over neighbours. The label tells densities of one l apart."""
         return self._add((_DENSITY, l, label), _DENSITY, l, 0, 0)
+
+    def input(self, part: _core.Input) -> int:
+        """A part of the probe. In a product it counts as one more density."""
+        return self._add((_INPUT, part.value), _INPUT, _core.INPUT_L[part.value], part.value, 0)
 
     def couple(self, l: int, left: int, right: int) -> int:
         """The product of two nodes with degree l. The left's l must be at least the right's."""

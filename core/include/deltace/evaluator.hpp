@@ -13,6 +13,23 @@
 
 namespace deltace {
 
+using Vector3 = std::array<double, 3>;
+using Matrix3 = std::array<Vector3, 3>;
+
+/// In e, e Å and e Å² / V.
+struct Response {
+  double charge = 0;
+  Vector3 dipole{};
+  Matrix3 polarizability{};
+};
+
+/// The values of input nodes, as the factors on each part of an atom's Response.
+struct Probe {
+  Vector3 dipole{};
+  Matrix3 polarizability{};
+  const double* charges = nullptr;  ///< Optional: by atom, read for centres only.
+};
+
 /// A borrowed view of atoms and their full neighbour list. Periodic images are atoms of their own.
 struct Atoms {
   int count = 0;                      ///< All atoms, images included.
@@ -29,6 +46,7 @@ struct Atoms {
   const int* neighbour_counts = nullptr;
   const int* const* neighbours = nullptr;
   int index_mask = -1;  ///< And-ed with each entry of a list, to drop flag bits.
+  Probe probe;
 };
 
 /// Arrays with one row per atom, images included, that an evaluation adds to. All but `forces` may
@@ -41,7 +59,13 @@ struct PerAtom {
   double* virials = nullptr;
   /// [count][9]: xx yy zz xy xz yz yx zx zy of W, all to atom j, as a heat flux needs it.
   double* centroid_virials = nullptr;
+  /// [count]: each centre's derivatives by the probe. They are set, not added to.
+  Response* responses = nullptr;
 };
+
+/// Axes of the virial's components: the six of a symmetric tensor, then the other three.
+inline constexpr int kRowAxis[9] = {0, 1, 2, 0, 0, 1, 1, 2, 2};
+inline constexpr int kColumnAxis[9] = {0, 1, 2, 1, 2, 2, 0, 0, 1};
 
 struct Totals {
   double energy = 0;
@@ -76,14 +100,20 @@ struct DesignOptions {
   const double* scales = nullptr;
   /// Whether row 0 is the only row.
   bool energy_only = false;
+  /// With `energy_only`: row owners[i] holds the energy of atom i, in place of their sum.
+  bool by_atom = false;
+
+  size_t height(size_t owners) const {
+    return !energy_only ? 7 + 3 * owners : by_atom ? owners : 1;
+  }
 };
 
 /// A model scheduled for this CPU, with its scratch memory. It allocates only when a system or an
 /// environment is larger than any before. One call at a time.
 class Evaluator {
  public:
-  /// Keeps no reference to the model. Throws ModelError, or Error for bad options.
-  explicit Evaluator(const Model& model, const Options& options = {});
+  /// Keeps no reference to the sites. Throws ModelError, or Error for bad options.
+  explicit Evaluator(const Sites& sites, const Options& options = {});
   ~Evaluator();
 
   /// Throws AtomError if atoms coincide or a number is not finite; `out` is then unspecified.
@@ -92,6 +122,9 @@ class Evaluator {
   /// As `compute`, on the calling thread alone, with the scratch memory of one of Options::threads.
   /// Calls with different `thread` may run at the same time.
   Totals compute_as(int thread, const Atoms& atoms, const PerAtom& out);
+
+  /// Only PerAtom::responses, for sites that are valid as Model::response. Throws as `compute`.
+  void respond(const Atoms& atoms, Response* responses);
 
   /// Fills the rows of a least-squares problem, on one thread: column k holds the results of a
   /// linear model whose only weight is a 1 on term k, with terms counted through the sites in

@@ -2,6 +2,7 @@
 // Lengths are in Å and energies in eV.
 #pragma once
 
+#include <array>
 #include <cstdint>
 #include <string>
 #include <vector>
@@ -45,7 +46,12 @@ enum class NodeKind : int32_t {
   kDensity,    ///< A sum over neighbours, fed by the bonds' contributions.
   kCoupling,   ///< Clebsch–Gordan product of `left` and `right`; l of left >= l of right.
   kComponent,  ///< Component number `right` (m + l) of `left`, as a scalar.
+  kInput,      ///< The part of the caller's probe that `left`, an Input, names.
 };
+
+/// The parts of a probe, by the response that each one multiplies.
+enum class Input : int32_t { kCharge, kDipole, kTrace, kAnisotropy };
+inline constexpr std::array<int, 4> kInputL{0, 1, 0, 2};
 
 /// A block of 2l + 1 numbers per atom. Nodes refer only to earlier nodes.
 struct Node {
@@ -94,6 +100,10 @@ struct Embedding {
     return int(functions.size()) + (switch_kind != Switch::kNone) +
            (switch_kind == Switch::kCrowding);
   }
+  /// Whether the energy is output 0 itself.
+  bool is_identity() const {
+    return outputs() == 1 && functions[0].shape == Shape::kLinear && functions[0].weight == 1;
+  }
 };
 
 /// The energy of one atom of one element.
@@ -107,15 +117,28 @@ struct Site {
   Embedding embedding;
 };
 
+/// One site for each element.
+using Sites = std::vector<Site>;
+
 struct Model {
-  std::vector<Site> sites;
+  Sites sites;  ///< The potential; empty if the model has only a response.
+  /// Optional. Each term has exactly one input among its factors, and the one output is the probe
+  /// times the atom's charge, dipole and polarizability. The elements need not be the potential's.
+  Sites response;
   std::string metadata;  ///< JSON: provenance and fit settings. The core does not read it.
 
-  /// The longest cutoff of any bond.
-  double cutoff() const;
+  /// `sites`, or a ModelError if there are none.
+  const Sites& potential() const;
 };
 
-/// Throws ModelError unless every index is in range, every number finite and every limit kept.
+/// The longest cutoff of any bond.
+double longest_cutoff(const Sites& sites);
+
+/// For each node, how many inputs are among its factors; 2 stands for any more.
+std::vector<int> input_counts(const Site& site);
+
+/// Throw ModelError unless every index is in range, every number finite and every limit kept.
+void validate(const Sites& sites);
 void validate(const Model& model);
 
 }  // namespace deltace

@@ -9,7 +9,7 @@
 
 namespace deltace {
 
-inline constexpr uint32_t kFormatVersion = 1;
+inline constexpr uint32_t kFormatVersion = 2;
 inline constexpr uint64_t kMaxFileBytes = uint64_t(1) << 30;
 inline constexpr std::string_view kFileMagic{"\211DACE\r\n\032", 8};
 

@@ -8,9 +8,6 @@
 
 namespace deltace {
 
-using Vector3 = std::array<double, 3>;
-using Matrix3 = std::array<Vector3, 3>;
-
 inline constexpr int kMaxNeighbours = 50000;
 inline constexpr double kMaxCoordinate = 1e8;
 

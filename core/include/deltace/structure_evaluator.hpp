@@ -4,8 +4,11 @@
 
 #include "deltace/evaluator.hpp"
 #include "deltace/neighbour_list.hpp"
+#include "deltace/response_evaluator.hpp"
 
 namespace deltace {
+
+using ImageArrays = std::array<std::vector<double>, 4>;
 
 /// An Evaluator with its own neighbour list. Arrays and errors count the atoms of the structure.
 class StructureEvaluator {
@@ -15,8 +18,9 @@ class StructureEvaluator {
   /// As Evaluator::compute, but overwrites the arrays.
   Totals compute(const Structure& structure, const PerAtom& out);
 
-  /// As Evaluator::design, but overwrites the 7 + 3 * count rows.
-  void design(const Structure& structure, double* rows, const DesignOptions& options = {});
+  /// As Evaluator::design, but overwrites the rows.
+  void design(const Structure& structure, double* rows, const DesignOptions& options = {},
+              const Probe& probe = {});
 
   BlockMatrix hessian(const Structure& structure);
 
@@ -24,11 +28,29 @@ class StructureEvaluator {
   const NeighbourList& neighbour_list() const { return list_; }
 
  private:
-  [[noreturn]] void rethrow_for_owners(const AtomError& error) const;
-
   Evaluator evaluator_;
   NeighbourList list_;
-  std::array<std::vector<double>, 4> with_images_;
+  ImageArrays with_images_;
+};
+
+/// Likewise a ResponseEvaluator. Charges sit at the structure's positions, as they are given.
+class StructureResponder {
+ public:
+  StructureResponder(const Model& model, const Options& options, double skin);
+
+  /// `by_atom` is optional.
+  Response respond(const Structure& structure, double charge, Response* by_atom);
+
+  /// As ResponseEvaluator::couple, but overwrites the arrays.
+  Totals couple(const Structure& structure, double charge, const Probe& probe, const PerAtom& out);
+
+ private:
+  WholeSystem whole(const Structure& structure, double charge);
+
+  ResponseEvaluator evaluator_;
+  NeighbourList list_;
+  ImageArrays with_images_;
+  std::vector<double> positions_;
 };
 
 }  // namespace deltace

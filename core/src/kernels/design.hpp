@@ -153,7 +153,7 @@ inline void design_rows(const SitePlan& plan, const Environment& environment, in
                         const Vector* radials, const Vector* values, Workspace& workspace,
                         const DesignRows& target) {
   const size_t total = plan.features.size(), stride = tangent_stride(plan);
-  const auto [varied, scales, energy_only] = target.options;
+  const auto [varied, scales, energy_only, by_atom] = target.options;
   Vector* const tangents = workspace.tangents.reserve<Vector>(5 * stride);
   Vector* const spare = tangents + 3 * stride;
   Vector* const gradients = workspace.gradients.reserve<Vector>(plan.quadratic.gradient_size);
@@ -179,7 +179,11 @@ inline void design_rows(const SitePlan& plan, const Environment& environment, in
     const auto [left, right, size] = feature_at(plan, k, varied);
     Vector value{};
     for (int m = 0; m < size; ++m) value += values[left + m] * values[right + m];
-    row(0)[k] += sum(rows.scale * value);
+    value *= rows.scale;
+    if (!by_atom) row(0)[k] += sum(value);
+    for (int lane = 0; by_atom && lane < atom_count; ++lane) {
+      row(target.owners[environment.atoms[lane]])[k] += value[lane];
+    }
   }
   if (energy_only) return;
 

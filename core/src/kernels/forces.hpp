@@ -7,10 +7,6 @@
 
 namespace deltace::DELTACE_ISA {
 
-/// Axes of the virial's components: the six of a symmetric tensor, then the other three.
-constexpr int kRowAxis[9] = {0, 1, 2, 0, 0, 1, 1, 2, 2};
-constexpr int kColumnAxis[9] = {0, 1, 2, 1, 2, 2, 0, 0, 1};
-
 /// Sums dE/dA over the channels of one l, against the radials into dE/dY (added to what the
 /// recurrence has left there) and against their slopes into the returned dE/dr.
 template <int L>

@@ -5,6 +5,7 @@
 #include "forces.hpp"
 #include "hessian.hpp"
 #include "quadratic.hpp"
+#include "response.hpp"
 
 namespace deltace::DELTACE_ISA {
 namespace {
@@ -19,6 +20,7 @@ Nodes node_values(const SitePlan& plan, const Atoms& atoms, const Batch& batch,
   Vector* const values = workspace.values.reserve<Vector>(plan.node_end);
   find_bonds(plan, atoms, batch, workspace, environment);
   const Vector* const radials = densities(plan, environment, workspace, values);
+  if (plan.has_inputs) set_inputs(atoms.probe, environment, values);
   for (const CouplingRun& run : plan.couplings) couple(run, values, values, values);
   return {values, radials};
 }
@@ -33,6 +35,7 @@ void add_results(const SitePlan& plan, const Atoms& atoms, const Batch& batch,
   CentreSums sums{};
   for (size_t g = 0; g < plan.groups.size(); ++g) {
     add_to_neighbours(environment.groups[g], scale, out.forces, tally.touched, sums);
+    if (plan.has_inputs) symmetrise_virial(environment.groups[g], scale, sums.virial);
     if (out.virials || out.centroid_virials) {
       add_atom_virials(environment, environment.groups[g], scale, out);
     }
@@ -65,6 +68,7 @@ void evaluate(const SitePlan& plan, const Atoms& atoms, const Batch& batch, Work
   weigh_gradients(plan, outputs, gradients);
 
   reverse_couplings(plan, values, gradients);
+  if (tally.out.responses) store_responses(plan, batch, gradients, tally.out.responses);
   for (size_t g = 0; g < plan.groups.size(); ++g) {
     bond_gradients(plan.groups[g], environment.groups[g], radials, gradients);
     radials += size_t(environment.groups[g].count) * radial_stride(plan.groups[g]);
@@ -74,6 +78,17 @@ void evaluate(const SitePlan& plan, const Atoms& atoms, const Batch& batch, Work
     for (int a = 0; slot && a < 3; ++a) slot->gradient[a][lane] += slope * slot->direction[a][lane];
   }
   add_results(plan, atoms, batch, environment, energies, tally);
+}
+
+void respond(const SitePlan& plan, const Atoms& atoms, const Batch& batch, Workspace& workspace,
+             Response* responses) {
+  Environment environment;
+  Vector* const values = workspace.values.reserve<Vector>(plan.node_end);
+  Vector* const gradients = workspace.gradients.reserve<Vector>(plan.by_inputs.gradient_size);
+  find_bonds(plan, atoms, batch, workspace, environment);
+  densities(plan, environment, workspace, values);
+  if (plan.has_inputs) input_gradients(plan, values, gradients);
+  store_responses(plan, batch, gradients, responses);
 }
 
 void design(const SitePlan& plan, const Atoms& atoms, const Batch& batch, Workspace& workspace,
@@ -96,6 +111,6 @@ void hessian(const SitePlan& plan, const HessianPlan& passes, const Atoms& atoms
 
 }  // namespace
 
-extern const KernelSet kKernels{DELTACE_ISA_NAME, kLanes, evaluate, design, hessian};
+extern const KernelSet kKernels{DELTACE_ISA_NAME, kLanes, evaluate, respond, design, hessian};
 
 }  // namespace deltace::DELTACE_ISA

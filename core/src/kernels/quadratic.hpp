@@ -61,13 +61,12 @@ DELTACE_KERNEL void panel_piece(const PanelRun& run, const Vector* values, Vecto
   }
 }
 
-inline void site_outputs(const SitePlan& plan, const Vector* values, Vector* gradients,
-                         Vector* outputs) {
+inline void form_outputs(const QuadraticForm& form, int count, const Vector* values,
+                         Vector* gradients, Vector* outputs) {
   constexpr int kLargestPiece = kRegisters == 32 ? 6 : 3;
-  const int count = plan.embedding.outputs();
   clear(outputs, count);
-  for (const Range range : plan.quadratic.unwritten) clear(gradients + range.offset, range.size);
-  for (const PanelRun& run : plan.quadratic.runs) {
+  for (const Range range : form.unwritten) clear(gradients + range.offset, range.size);
+  for (const PanelRun& run : form.runs) {
     for (int start = 0, piece; start < 2 * run.l + 1; start += piece) {
       piece = first_piece(2 * run.l + 1 - start, kLargestPiece);
       as_constant<kLargestPiece>(piece, [&](auto size) {
@@ -76,6 +75,11 @@ inline void site_outputs(const SitePlan& plan, const Vector* values, Vector* gra
     }
   }
   for (int p = 0; p < count; ++p) outputs[p] *= 0.5;
+}
+
+inline void site_outputs(const SitePlan& plan, const Vector* values, Vector* gradients,
+                         Vector* outputs) {
+  form_outputs(plan.quadratic, plan.embedding.outputs(), values, gradients, outputs);
 }
 
 /// Turns the gradients of the outputs into that of their sum, with a weight per atom and output.
