@@ -49,8 +49,20 @@ class Model:
         response: Sequence[_core.Site] = (),
     ) -> Self:
         """Check the sites, and record the version of deltace beside the metadata."""
-        text = json.dumps({"deltace": version("deltace"), **metadata})
-        return cls(_core.Model(sites, text, response), inputs)
+        return cls(_core.Model(sites, _metadata_text(metadata), response), inputs)
+
+    def replaced(
+        self,
+        *,
+        response: Sequence[_core.Site] | None = None,
+        metadata: Mapping[str, Any] | None = None,
+        inputs: Iterable[PathLike] = (),
+    ) -> Self:
+        """The same model but for the parts that are given. `inputs` are added to its own."""
+        core = self.core
+        text = core.metadata if metadata is None else _metadata_text(metadata)
+        response = core.response if response is None else response
+        return type(self)(_core.Model(core.sites, text, response), [*self.inputs, *inputs])
 
     def save(self, path: PathLike) -> None:
         """Write a .dace file, atomically. No other kind of file is ever replaced."""
@@ -78,6 +90,10 @@ class Model:
 
     def __repr__(self) -> str:
         return f"<deltace.Model for {' '.join(self.elements)}, cutoff {self.cutoff:g} Å>"
+
+
+def _metadata_text(metadata: Mapping[str, Any]) -> str:
+    return json.dumps({"deltace": version("deltace"), **metadata})
 
 
 def _from_bytes(data: bytes, inputs: Iterable[PathLike]) -> Model:
