@@ -2,6 +2,7 @@ find_package(Threads REQUIRED)
 
 add_library(deltace_core STATIC
   src/buffer.cpp
+  src/describer.cpp
   src/embedding.cpp
   src/evaluator.cpp
   src/hessian_builder.cpp
@@ -13,6 +14,7 @@ add_library(deltace_core STATIC
   src/model_file.cpp
   src/neighbour_list.cpp
   src/plan.cpp
+  src/plan_descriptors.cpp
   src/plan_hessian.cpp
   src/plan_quadratic.cpp
   src/response_evaluator.cpp
@@ -23,7 +25,8 @@ target_link_libraries(deltace_core PUBLIC Threads::Threads)
 
 # One build of the kernels. The core chooses among the builds when a model is loaded.
 function(add_kernels isa name)
-  add_library(deltace_${isa} OBJECT src/kernels/coupling.cpp src/kernels/pipeline.cpp)
+  add_library(deltace_${isa} OBJECT src/kernels/coupling.cpp src/kernels/descriptors.cpp
+    src/kernels/pipeline.cpp)
   target_include_directories(deltace_${isa} PRIVATE include)
   target_compile_definitions(deltace_${isa} PRIVATE DELTACE_ISA=${isa} DELTACE_ISA_NAME="${name}")
   # Always optimised: the kernels rely on inlining, and a library function left out of line here

@@ -16,16 +16,22 @@ inline void to_voigt(double* virial) { std::swap(virial[3], virial[5]); }
 
 class Elements {
  public:
-  /// `symbols` are the chemical symbols by atomic number.
-  Elements(const Sites& sites, std::vector<std::string> symbols)
-      : symbols_(std::move(symbols)), site_of_number_(symbols_.size(), -1) {
-    for (size_t site = 0; site < sites.size(); ++site) {
-      const std::string& element = sites[site].element;
+  /// `symbols` are the chemical symbols by atomic number. `holder` is what has these elements.
+  Elements(const std::vector<std::string>& elements, std::vector<std::string> symbols,
+           const std::string& holder)
+      : symbols_(std::move(symbols)),
+        site_of_number_(symbols_.size(), -1),
+        refusal_("is not an element of the " + holder + ", which has ") {
+    for (size_t site = 0; site < elements.size(); ++site) {
+      const std::string& element = elements[site];
       const auto found = std::find(symbols_.begin(), symbols_.end(), element);
       if (found != symbols_.end()) site_of_number_[found - symbols_.begin()] = int(site);
-      listed_ += (site ? ", " : "") + element;
+      refusal_ += (site ? ", " : "") + element;
     }
   }
+
+  Elements(const Sites& sites, std::vector<std::string> symbols)
+      : Elements(names_of(sites), std::move(symbols), "model") {}
 
   /// Throws AtomError for an element that the model lacks.
   void find_sites(const int64_t* numbers, int count, int* sites) const {
@@ -33,7 +39,7 @@ class Elements {
       const uint64_t number = numbers[atom];
       sites[atom] = number < symbols_.size() ? site_of_number_[number] : -1;
       if (sites[atom] >= 0) continue;
-      throw AtomError(atom, -1, "is not an element of the model, which has " + listed_);
+      throw AtomError(atom, -1, refusal_);
     }
   }
 
@@ -51,9 +57,15 @@ class Elements {
   }
 
  private:
+  static std::vector<std::string> names_of(const Sites& sites) {
+    std::vector<std::string> names;
+    for (const Site& site : sites) names.push_back(site.element);
+    return names;
+  }
+
   std::vector<std::string> symbols_;
   std::vector<int> site_of_number_;
-  std::string listed_;
+  std::string refusal_;
 };
 
 }  // namespace deltace::python

@@ -13,6 +13,7 @@ using Array = py::array_t<T, py::array::c_style | py::array::forcecast>;
 
 void bind_model(py::module_& module);
 void bind_evaluator(py::module_& module);
+void bind_describer(py::module_& module);
 void bind_responder(py::module_& module);
 void bind_many_evaluator(py::module_& module);
 

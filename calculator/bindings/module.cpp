@@ -40,6 +40,7 @@ PYBIND11_MODULE(_core, module) {
   bind_model(module);
   bind_evaluator(module);
   bind_many_evaluator(module);
+  bind_describer(module);
   bind_responder(module);
   module.def("clebsch_gordan", coupling_tensor);
 }

@@ -3,7 +3,8 @@
 import enum
 from collections.abc import Sequence
 
-from numpy.typing import ArrayLike
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
 
 from deltace.arrays import Floats, Ints
 
@@ -169,6 +170,57 @@ class ManyEvaluator:
         /,
     ) -> tuple[Floats, Floats, Floats, Floats]:
         """Energies, site energies, forces and virials. An error names a structure by its label."""
+
+class Describer:
+    """Takes structures as ManyEvaluator does. Results are rows of [component, column], flat."""
+
+    def __init__(
+        self,
+        elements: Sequence[str],
+        sites: Sequence[Site],
+        components: int,
+        symbols: Sequence[str],
+        threads: int,
+        instruction_set: str = "",
+    ) -> None: ...
+    def pair_starts(
+        self,
+        counts: ArrayLike,
+        numbers: ArrayLike,
+        positions: ArrayLike,
+        cells: ArrayLike,
+        pbc: ArrayLike,
+        labels: Sequence[int],
+        /,
+    ) -> NDArray[np.int64]:
+        """The first pair of each atom, and then the number of pairs."""
+
+    def compute(
+        self,
+        counts: ArrayLike,
+        numbers: ArrayLike,
+        positions: ArrayLike,
+        cells: ArrayLike,
+        pbc: ArrayLike,
+        labels: Sequence[int],
+        pair_starts: ArrayLike | None,
+        strain: bool,
+        /,
+    ) -> tuple[Floats, NDArray[np.int64], Floats, Floats]:
+        """Values, pairs, and derivatives by positions and by strain; empty if not asked for."""
+
+    def sums(
+        self,
+        counts: ArrayLike,
+        numbers: ArrayLike,
+        positions: ArrayLike,
+        cells: ArrayLike,
+        pbc: ArrayLike,
+        labels: Sequence[int],
+        by_element: bool,
+        /,
+    ) -> Floats:
+        """A row for each structure, or for each structure and element."""
 
 class ResponseContents:
     charges: bool

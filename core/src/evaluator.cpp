@@ -13,7 +13,6 @@
 namespace deltace {
 namespace {
 
-constexpr int kMaxThreads = 1024;
 constexpr int kLeastAtomsPerShare = 256;
 
 /// Threads take fixed shares of the atoms and sum into private arrays, which are then added up in

@@ -58,6 +58,8 @@ struct SiteHessians {
 };
 
 struct HessianPlan;
+struct DescriptorPlan;
+struct DescriptorRows;
 
 struct KernelSet {
   const char* name;
@@ -67,6 +69,8 @@ struct KernelSet {
   void (*design)(const SitePlan&, const Atoms&, const Batch&, Workspace&, const DesignRows&);
   void (*hessian)(const SitePlan&, const HessianPlan&, const Atoms&, const Batch&, Workspace&,
                   SiteHessians&);
+  void (*describe)(const DescriptorPlan&, const Atoms&, const Batch&, Workspace&,
+                   const DescriptorRows&);
 };
 
 /// Follows Options::instruction_set. Throws Error if this CPU cannot run the one named.

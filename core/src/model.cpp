@@ -5,6 +5,7 @@
 #include <set>
 
 #include "deltace/error.hpp"
+#include "site_validation.hpp"
 #include "text.hpp"
 
 namespace deltace {
@@ -85,7 +86,19 @@ void validate_embedding(const Embedding& embedding, const std::string& where) {
           where, " has an invalid switch");
 }
 
-void validate_site(const Site& site, const Sites& sites) {
+void validate_response(const Site& site) {
+  const std::string where = "the response of element " + site.element;
+  require(site.offset == 0 && site.embedding.is_identity(), where, " is not linear");
+  const std::vector<int> inputs = input_counts(site);
+  for (const Term& term : site.terms) {
+    require(inputs[term.left] + inputs[term.right] == 1, where,
+            " has a term without exactly one input");
+  }
+}
+
+}  // namespace
+
+void validate_site(const Site& site, const std::vector<std::string>& elements) {
   const std::string where = "element " + site.element;
   require(std::isfinite(site.offset), where, " has an energy offset that is not finite");
   validate_embedding(site.embedding, where);
@@ -111,24 +124,12 @@ void validate_site(const Site& site, const Sites& sites) {
             where, ": term ", k, " is invalid");
   }
 
-  require(site.bonds.size() == sites.size(), where, " has ", site.bonds.size(), " bonds for ",
-          sites.size(), " elements");
+  require(site.bonds.size() == elements.size(), where, " has ", site.bonds.size(), " bonds for ",
+          elements.size(), " elements");
   for (size_t k = 0; k < site.bonds.size(); ++k) {
-    validate_bond(site.bonds[k], site, text("bond ", site.element, "-", sites[k].element));
+    validate_bond(site.bonds[k], site, text("bond ", site.element, "-", elements[k]));
   }
 }
-
-void validate_response(const Site& site) {
-  const std::string where = "the response of element " + site.element;
-  require(site.offset == 0 && site.embedding.is_identity(), where, " is not linear");
-  const std::vector<int> inputs = input_counts(site);
-  for (const Term& term : site.terms) {
-    require(inputs[term.left] + inputs[term.right] == 1, where,
-            " has a term without exactly one input");
-  }
-}
-
-}  // namespace
 
 const Sites& Model::potential() const {
   require(!sites.empty(),
@@ -159,12 +160,14 @@ void validate(const Sites& sites) {
   require(!sites.empty() && sites.size() <= kMaxElements, "the model has ", sites.size(),
           " elements; the limits are 1 and ", kMaxElements);
   std::set<std::string> names;
+  std::vector<std::string> elements;
   for (const Site& site : sites) {
     require(is_element_name(site.element),
             "an element's name must be 1 to 16 ASCII characters with no space");
     require(names.insert(site.element).second, "element ", site.element, " appears twice");
+    elements.push_back(site.element);
   }
-  for (const Site& site : sites) validate_site(site, sites);
+  for (const Site& site : sites) validate_site(site, elements);
 }
 
 void validate(const Model& model) {

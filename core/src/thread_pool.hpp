@@ -4,6 +4,8 @@
 
 namespace deltace {
 
+inline constexpr int kMaxThreads = 1024;
+
 /// Runs a task on several threads and waits for it. Unlike OpenMP's pool it survives fork(), as in
 /// Python's multiprocessing, and it brings no second OpenMP runtime into a host such as LAMMPS.
 class ThreadPool {

@@ -5,42 +5,18 @@
 #include "coupling.hpp"
 #include "forces.hpp"
 #include "quadratic.hpp"
+#include "tangents.hpp"
 
 namespace deltace::DELTACE_ISA {
-
-/// A number and its derivative along one axis.
-struct Dual {
-  Vector value, slope;
-};
-DELTACE_INLINE Dual operator+(Dual a, Dual b) { return {a.value + b.value, a.slope + b.slope}; }
-DELTACE_INLINE Dual operator-(Dual a, Dual b) { return {a.value - b.value, a.slope - b.slope}; }
-DELTACE_INLINE Dual operator*(double a, Dual b) { return {a * b.value, a * b.slope}; }
-DELTACE_INLINE Dual operator*(Dual a, Dual b) {
-  return {a.value * b.value, a.slope * b.value + a.value * b.slope};
-}
 
 /// The derivatives of all nodes by one axis of one slot's bonds. `spare` is as long as `tangents`.
 DELTACE_KERNEL inline void node_tangents(const SitePlan& plan, const Group& group, const Slot& slot,
                                          int axis, const Vector* radials, const Vector* values,
                                          Vector* tangents, Vector* spare) {
-  const Vector along = slot.direction[axis];
-  Dual direction[3], harmonics[kMaxHarmonics];
-  for (int a = 0; a < 3; ++a) {
-    direction[a] = {slot.direction[a],
-                    (double(a == axis) - slot.direction[a] * along) * slot.inverse_length};
-  }
-  harmonics[0] = {splat(1), Vector{}};
-  harmonics_of(group.top_l, direction[0], direction[1], direction[2], harmonics);
-
+  Dual harmonics[kMaxHarmonics];
+  harmonics_along(group.top_l, slot, axis, harmonics);
   clear(tangents, plan.density_end);
-  for (int l = 0; l <= group.top_l; ++l) {
-    for (int c = group.first_of_l[l]; c < group.first_of_l[l + 1]; ++c) {
-      const auto [column, offset] = group.channels[c];
-      const Dual radial{radials[column], radials[slope_offset(group) + column] * along};
-      for (int m = 0; m <= 2 * l; ++m)
-        tangents[offset + m] += (radial * harmonics[l * l + m]).slope;
-    }
-  }
+  add_density_tangents(group, slot.direction[axis], radials, harmonics, tangents);
   for (const CouplingRun& run : plan.couplings) {
     couple(run, tangents, values, tangents);
     couple(run, values, tangents, spare);
@@ -80,15 +56,6 @@ DELTACE_INLINE Feature feature_at(const SitePlan& plan, size_t index, size_t var
 
 DELTACE_INLINE size_t tangent_stride(const SitePlan& plan) {
   return size_t(plan.node_end) + plan.density_end;
-}
-
-/// Adds the first `count` lanes to a row.
-DELTACE_INLINE void add_to_row(Vector part, int count, double* row) {
-  if (count == kLanes) {
-    *reinterpret_cast<UnalignedVector*>(row) += part;
-  } else {
-    for (int k = 0; k < count; ++k) row[k] += part[k];
-  }
 }
 
 /// What each feature gathers over the slots of a batch: the force on the centres.

@@ -4,16 +4,11 @@
 #include "design.hpp"
 #include "forces.hpp"
 #include "hessian.hpp"
+#include "nodes.hpp"
 #include "quadratic.hpp"
 #include "response.hpp"
 
 namespace deltace::DELTACE_ISA {
-namespace {
-
-struct Nodes {
-  const Vector* values;
-  const Vector* radials;
-};
 
 Nodes node_values(const SitePlan& plan, const Atoms& atoms, const Batch& batch,
                   Workspace& workspace, Environment& environment) {
@@ -24,6 +19,8 @@ Nodes node_values(const SitePlan& plan, const Atoms& atoms, const Batch& batch,
   for (const CouplingRun& run : plan.couplings) couple(run, values, values, values);
   return {values, radials};
 }
+
+namespace {
 
 void add_results(const SitePlan& plan, const Atoms& atoms, const Batch& batch,
                  const Environment& environment, Vector energies, Tally& tally) {
@@ -111,6 +108,7 @@ void hessian(const SitePlan& plan, const HessianPlan& passes, const Atoms& atoms
 
 }  // namespace
 
-extern const KernelSet kKernels{DELTACE_ISA_NAME, kLanes, evaluate, respond, design, hessian};
+extern const KernelSet kKernels{DELTACE_ISA_NAME, kLanes,  evaluate, respond,
+                                design,           hessian, describe};
 
 }  // namespace deltace::DELTACE_ISA
