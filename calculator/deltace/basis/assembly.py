@@ -42,16 +42,23 @@ class Radials:
 def fold_two_body_terms(
     graph: Graph, weights: Mapping[Term, float], bonds: Sequence[Radials]
 ) -> tuple[dict[Term, float], list[Radials]]:
-    """The same site, with all terms Term(density, ONE, output) summed into a column per output."""
-    linear = {t: w for t, w in weights.items() if t.right == ONE and graph.is_density(t.left)}
-    outputs = sorted({term.output for term in linear})
-    sums = [graph.density(0, ("two-body", output)) for output in outputs]
+    """The same site, with all terms Term(density, ONE, output) summed into a column per output.
+
+    Terms with an input in the place of ONE are summed likewise, into a column per input.
+    """
+    linear = {
+        term: weight
+        for term, weight in weights.items()
+        if graph.is_density(term.left) and (term.right == ONE or graph.is_input(term.right))
+    }
+    ends = sorted({term[1:] for term in linear})
+    sums = [graph.density(graph.nodes[end[0]].l, ("two-body", end)) for end in ends]
 
     def folded(bond: Radials) -> Radials:
         columns = 1 + max((column for column, _ in bond.feeds), default=-1)
-        mixing = np.zeros((columns, len(outputs)))
+        mixing = np.zeros((columns, len(ends)))
         for column, node in bond.feeds:
-            mixing[column] += [linear.get(Term(node, ONE, output), 0.0) for output in outputs]
+            mixing[column] += [linear.get(Term(node, *end), 0.0) for end in ends]
 
         def functions(r: Floats) -> Floats:
             values = bond.functions(r)[:, :columns]
@@ -60,7 +67,7 @@ def fold_two_body_terms(
         return replace(bond, functions=functions, feeds=[*bond.feeds, *enumerate(sums, columns)])
 
     rest = {term: weight for term, weight in weights.items() if term not in linear}
-    rest.update({Term(node, ONE, output): 1.0 for node, output in zip(sums, outputs, strict=True)})
+    rest.update({Term(node, *end): 1.0 for node, end in zip(sums, ends, strict=True)})
     return rest, [folded(bond) for bond in bonds]
 
 

@@ -59,6 +59,9 @@ class Graph:
     def is_density(self, node: int) -> bool:
         return self.nodes[node].kind == _DENSITY
 
+    def is_input(self, node: int) -> bool:
+        return self.nodes[node].kind == _INPUT
+
     def factors(self, node: int) -> tuple[int, ...]:
         """The nodes that this one is computed from."""
         kind, _, left, right = self.nodes[node]

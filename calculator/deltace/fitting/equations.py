@@ -56,8 +56,11 @@ class Equations:
 
 
 def kept_energies(examples: Sequence[Example]) -> list[bool]:
-    """Which examples keep their energy row: evenly spread, and at most KEPT_ENERGIES."""
-    labelled = np.flatnonzero([item.weights[ENERGY] for item in examples])
+    """Which examples keep their energy row: evenly spread, and at most KEPT_ENERGIES.
+
+    The rows of one dipole or tensor say too much about one another to be left out singly.
+    """
+    labelled = np.flatnonzero([item.row_counts()[ENERGY] == 1 for item in examples])
     kept = np.zeros(len(examples), bool)
     kept[labelled[:: -(-len(labelled) // KEPT_ENERGIES) or 1]] = True
     return list(kept)
@@ -72,6 +75,17 @@ def _chunks(examples: Sequence[Example], threads: int) -> Iterator[range]:
             start, rows = end, 0
 
 
+def _add_products(gram: Floats, rows: Floats) -> None:
+    """Frames that lack some elements leave many columns empty, which are then passed over."""
+    if len(rows) >= CHUNK_ROWS / 4 and (used := rows.any(axis=0)).mean() < 0.7:
+        places = np.flatnonzero(used)
+        products = dsyrk(1.0, rows.take(places, axis=1).T)
+        for count, place in enumerate(places, 1):
+            gram[:, place][places[:count]] += products[:count, count - 1]
+    elif len(rows):
+        dsyrk(1.0, rows.T, beta=1.0, c=gram, overwrite_c=True)
+
+
 def accumulate(
     columns: Columns,
     examples: Sequence[Example],
@@ -84,12 +98,16 @@ def accumulate(
     grams = [np.zeros((width, width), order="F") for _ in ROWS]
     counts, energy_rows = np.zeros(len(ROWS)), [np.zeros((0, width))]
     local = threading.local()
+    order = sorted(
+        range(len(examples)), key=lambda k: sorted({*examples[k].frame.numbers.tolist()})
+    )
+    examples, kept = [examples[k] for k in order], [kept[k] for k in order]
 
     def fill(item: Example, blocks: Sequence[Floats]) -> None:
         if not hasattr(local, "evaluator"):
             local.evaluator = columns.model.evaluator()
-        table = columns.arranged(local.evaluator.design(*item.frame.structure, columns.varied))
-        for rows, scale, block in zip(ROWS, item.scales(), blocks, strict=True):
+        table = columns.arranged(item.table(local.evaluator, columns.varied))
+        for rows, scale, block in zip(item.rows, item.scales(), blocks, strict=True):
             if len(block):
                 np.multiply(table[rows], scale, out=block[:, :-1])
                 block[:, -1] = scale * item.labels[rows]
@@ -106,8 +124,7 @@ def accumulate(
             blocks = [np.split(rows, end[:-1]) for rows, end in zip(by_kind, ends, strict=True)]
             list(pool.map(fill, items, zip(*blocks, strict=True)))
             for gram, rows in zip(grams, by_kind, strict=True):
-                if len(rows):
-                    dsyrk(1.0, rows.T, beta=1.0, c=gram, overwrite_c=True)
+                _add_products(gram, rows)
             counts += sizes.sum(axis=0)
             energies = zip(chunk, blocks[ENERGY], strict=True)
             energy_rows += [row.copy() for k, row in energies if kept[k]]

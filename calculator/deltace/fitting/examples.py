@@ -3,10 +3,14 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
+from typing import Any, ClassVar
+
 import numpy as np
 
+from deltace import _core
 from deltace.arrays import Floats
 from deltace.data.frame import Frame
+from deltace.data.probe import rms
 from deltace.model import Model
 
 #: The kinds of label, and the rows of a frame's design matrix that belong to each.
@@ -20,6 +24,10 @@ _TOLERATED = 2.0  # usual errors
 
 @dataclass(frozen=True, slots=True)
 class Example:
+    """For a potential. Those of responses have other rows in the places of its three kinds."""
+
+    rows: ClassVar[tuple[slice, ...]] = ROWS
+
     frame: Frame
     #: What is left to fit of the energy, the virial and the forces.
     labels: Floats
@@ -30,12 +38,29 @@ class Example:
 
     def row_counts(self) -> list[int]:
         """By kind."""
-        return [len(self.labels[r]) * bool(w) for r, w in zip(ROWS, self.weights, strict=True)]
+        kinds = zip(self.rows, self.weights, strict=True)
+        return [len(self.labels[rows]) * bool(weight) for rows, weight in kinds]
+
+    def divisors(self) -> list[float]:
+        """What makes each kind's errors alike in all frames. Energies and virials count per atom."""
+        return [len(self.frame), 1, len(self.frame)]
 
     def scales(self) -> Floats:
-        """The factor on the rows of each kind. Energies and virials count per atom."""
-        atoms = len(self.frame)
-        return np.asarray(self.weights * self.trust / [atoms, 1, atoms])
+        """The factor on the rows of each kind."""
+        return np.asarray(self.weights * self.trust / self.divisors())
+
+    def table(self, evaluator: _core.Evaluator, varied: int) -> Floats:
+        """The design matrix, with a row for each label."""
+        return evaluator.design(*self.frame.structure, varied)
+
+    @staticmethod
+    def runner(model: Model) -> Any:
+        return model.evaluator()
+
+    def explained(self, runner: Any) -> Floats:
+        """The labels as the model of a `runner` has them."""
+        energy, _, forces, virial, _ = runner.compute(*self.frame.structure, False)
+        return np.concatenate([[energy], virial, forces.ravel()])
 
 
 def example(frame: Frame, weights: Floats) -> Example:
@@ -49,18 +74,14 @@ def example(frame: Frame, weights: Floats) -> Example:
 
 def subtract(examples: Sequence[Example], model: Model) -> list[Example]:
     """The examples, with what the model leaves unexplained as their labels."""
-    evaluator, remainders = model.evaluator(), []
-    for item in examples:
-        energy, _, forces, virial, _ = evaluator.compute(*item.frame.structure, False)
-        explained = np.concatenate([[energy], virial, forces.ravel()])
-        remainders.append(replace(item, labels=item.labels - explained))
-    return remainders
+    runner = examples[0].runner(model) if examples else None
+    return [replace(item, labels=item.labels - item.explained(runner)) for item in examples]
 
 
 def label_sizes(examples: Sequence[Example]) -> Floats:
-    """The root mean square of the labels, by [example, kind]; energies and virials per atom."""
-    sizes = [[np.sqrt(np.mean(item.labels[rows] ** 2)) for rows in ROWS] for item in examples]
-    return np.asarray(np.divide(sizes, [[len(e.frame), 1, len(e.frame)] for e in examples]))
+    """The root mean square of the labels, by [example, kind], over their divisors."""
+    sizes = [[rms(item.labels[rows]) for rows in item.rows] for item in examples]
+    return np.asarray(np.divide(sizes, [item.divisors() for item in examples]))
 
 
 def with_trust(examples: Sequence[Example], errors: Floats) -> list[Example]:
