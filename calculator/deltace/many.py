@@ -1,18 +1,22 @@
 """Many structures in one call of the core."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import Any
 
 import numpy as np
 from ase import Atoms
 
 from deltace import _core
+from deltace.arrays import cell_volume
+from deltace.branches import Branch, System
+from deltace.errors import StructureError
+from deltace.responses import Responses, checked_charge
 
-State = tuple[bytes, bytes, bytes, bytes]
+State = tuple[bytes, bytes, bytes, bytes, float]
 Results = dict[str, Any]
 
 
-def state_of(atoms: Atoms) -> State:
+def state_of(atoms: Atoms, reads_charge: bool) -> State:
     """All that results depend on. Comparing bytes is far quicker than ASE's own comparison."""
     arrays = atoms.arrays
     return (
@@ -20,6 +24,18 @@ def state_of(atoms: Atoms) -> State:
         np.asarray(arrays["positions"], float).tobytes(),
         atoms.cell.array.tobytes(),
         atoms.pbc.tobytes(),
+        checked_charge(atoms.info.get("charge", 0), 'info["charge"]') if reads_charge else 0.0,
+    )
+
+
+def system_of(state: State) -> System:
+    numbers, positions, cell, pbc, charge = state
+    return System(
+        np.frombuffer(numbers, np.int64),
+        np.frombuffer(positions).reshape(-1, 3),
+        np.frombuffer(cell).reshape(3, 3),
+        np.frombuffer(pbc, bool),
+        charge,
     )
 
 
@@ -27,7 +43,7 @@ def evaluate_states(
     evaluator: _core.ManyEvaluator, states: Sequence[State], labels: Sequence[int]
 ) -> list[Results]:
     """ASE's results for one or more structures. An error names a structure by its label."""
-    numbers, positions, cells, pbc = zip(*states, strict=True)
+    numbers, positions, cells, pbc, _ = zip(*states, strict=True)
     counts = np.fromiter(map(len, numbers), np.int64) // np.dtype(np.int64).itemsize
     vectors = np.frombuffer(b"".join(cells)).reshape(-1, 3, 3)
     energy, energies, forces, virials = evaluator.compute(
@@ -57,3 +73,24 @@ def evaluate_states(
     for index in np.flatnonzero(~(volumes > 0)).tolist():
         del results[index]["stress"]
     return results
+
+
+def add_responses(
+    results: Results,
+    responses: Responses,
+    state: State,
+    branch: Branch,
+    label: int,
+    names: Collection[str] = (),
+) -> None:
+    """Complete one structure's results with the field's part, and the named responses."""
+    system = system_of(state)
+    try:
+        if results and responses.field is not None:
+            responses.add_field(results, system, branch, cell_volume(system.cell))
+        if names:
+            found = responses.compute(system, branch, names)
+            for name in names:
+                results[name] = found[name]
+    except StructureError as error:
+        raise StructureError(f"structure {label}: {error}") from None

@@ -9,10 +9,10 @@ from ipi.utils.io import read_file_raw
 from ipi.utils.units import unit_to_internal
 
 from deltace.arrays import Floats
-from deltace.calculator import SKIN
 from deltace.errors import StructureError
 from deltace.files import PathLike
 from deltace.loading import load
+from deltace.responses import SKIN
 from deltace.threads import thread_count
 
 # i-PI's own factors, so that it prints the very numbers that the model gave.
