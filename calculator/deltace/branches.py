@@ -46,6 +46,11 @@ def made_whole(
     return positions
 
 
+def is_wrapped_around_origin(system: System) -> bool:
+    frame = _fractions(system.positions, system.cell, system.pbc)
+    return not frame or bool(np.abs(frame[0]).max() < 0.5 + 1e-9)
+
+
 class Branch:
     """Undoes the wrapping of atoms between one structure and the next.
 

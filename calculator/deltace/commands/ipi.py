@@ -35,6 +35,22 @@ def add_arguments(parser: ArgumentParser) -> None:
         help="how long the server may take to start (default: %(default)g)",
     )
     parser.add_argument("--threads", type=int, help="default: OMP_NUM_THREADS, or all cores")
+    parser.add_argument(
+        "--extras",
+        nargs="+",
+        default=(),
+        metavar="NAME",
+        help="responses to send with the forces: any of dipole, polarizability and BEC",
+    )
+    parser.add_argument(
+        "--charge", type=float, default=0.0, help="the system's total, for the extras (default: 0)"
+    )
+    parser.add_argument(
+        "--no-potential",
+        dest="potential",
+        action="store_false",
+        help="send only the extras, with zero energy and forces, beside another force field",
+    )
 
 
 def _host_and_port(text: str) -> tuple[str, int]:
@@ -54,8 +70,9 @@ def run(arguments: Namespace) -> None:
     from deltace.ipi import Driver, ffdirect_xml, run_client  # --help works without i-PI
 
     model, template, threads = arguments.model, arguments.template, arguments.threads
+    options = {name: getattr(arguments, name) for name in ("extras", "charge", "potential")}
     if arguments.ffdirect is not None:
-        print(ffdirect_xml(model, template, arguments.ffdirect, threads))
+        print(ffdirect_xml(model, template, arguments.ffdirect, threads, **options))
     else:
         address = arguments.inet or arguments.sockets_prefix + arguments.unix
-        run_client(Driver(model, template, threads), address, arguments.wait)
+        run_client(Driver(model, template, threads, **options), address, arguments.wait)

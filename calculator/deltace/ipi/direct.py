@@ -2,6 +2,7 @@
 
 import os
 import sys
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, NoReturn
 
@@ -14,19 +15,33 @@ from deltace.files import PathLike
 from deltace.ipi.driver import Driver, Result
 
 _REQUIRED = {"model", "template"}
-_OPTIONAL = {"threads", "verbosity"}  # i-PI adds the last
+_OPTIONAL = {"threads", "extras", "charge", "potential", "verbosity"}  # i-PI adds the last
 
 
 def ffdirect_xml(
-    model: PathLike, template: PathLike, beads: int, threads: int | None = None
+    model: PathLike,
+    template: PathLike,
+    beads: int,
+    threads: int | None = None,
+    *,
+    extras: Sequence[str] = (),
+    charge: float = 0.0,
+    potential: bool = True,
 ) -> str:
-    """The block of i-PI's input that defines the force field "deltace"."""
+    """The block of i-PI's input that defines the force field "deltace". Options are `Driver`'s."""
     if beads < 1:
         raise DeltaceError(f"there must be at least one bead, not {beads}")
-    Driver(model, template, threads)  # report a fault now, not from inside i-PI
+    # To report a fault now, not from inside i-PI.
+    Driver(model, template, threads, extras=extras, charge=charge, potential=potential)
     parameters = f"model: {_path_text(model)}, template: {_path_text(template)}"
     if threads is not None:
         parameters += f", threads: {threads}"
+    if extras:
+        parameters += f", extras: {' '.join(extras)}"
+    if charge:
+        parameters += f", charge: {float(charge)}"
+    if not potential:
+        parameters += ", potential: false"
     return (
         '<ffdirect name="deltace">\n'
         "  <pes>custom</pes>\n"
@@ -53,11 +68,21 @@ class DirectDriver(Driver):
             if not _REQUIRED <= parameters.keys() <= _REQUIRED | _OPTIONAL:
                 given = ", ".join(key for key in parameters if key != "verbosity") or "none"
                 raise DeltaceError(
-                    f"<parameters> takes model, template and optionally threads; it has {given}"
+                    "<parameters> takes model, template and optionally threads, extras, charge and "
+                    f"potential; it has {given}"
                 )
             if not isinstance(threads := parameters.get("threads"), int | None):
                 raise DeltaceError(f"threads must be a whole number, not {threads}")
-            super().__init__(str(parameters["model"]), str(parameters["template"]), threads)
+            if not isinstance(potential := parameters.get("potential", True), bool):
+                raise DeltaceError(f"potential must be true or false, not {potential}")
+            super().__init__(
+                str(parameters["model"]),
+                str(parameters["template"]),
+                threads,
+                extras=str(parameters.get("extras", "")).split(),
+                charge=parameters.get("charge", 0.0),
+                potential=potential,
+            )
         except DeltaceError as error:
             sys.exit(f"deltace: error: {error}")
         # Only a polling thread sends off a batch that is not full; without one, i-PI hangs when

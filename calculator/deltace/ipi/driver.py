@@ -1,23 +1,23 @@
 """A model as i-PI calls it: in atomic units, with cell vectors as columns."""
 
+from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
 from ase.data import atomic_numbers
 from ase.stress import voigt_6_to_full_3x3_stress
 from ipi.utils.io import read_file_raw
-from ipi.utils.units import unit_to_internal
 
 from deltace.arrays import Floats
-from deltace.errors import StructureError
+from deltace.branches import System
+from deltace.errors import DeltaceError, ModelError, StructureError
 from deltace.files import PathLike
+from deltace.ipi.extras import Extras
+from deltace.ipi.units import ANGSTROM, ELECTRONVOLT
 from deltace.loading import load
-from deltace.responses import SKIN
+from deltace.responses import SKIN, checked_charge
 from deltace.threads import thread_count
 
-# i-PI's own factors, so that it prints the very numbers that the model gave.
-ANGSTROM: float = unit_to_internal("length", "angstrom", 1.0)
-ELECTRONVOLT: float = unit_to_internal("energy", "electronvolt", 1.0)
 _ISOTOPES = {"D": "H", "T": "H"}
 
 Result = tuple[float, Floats, Floats, str]  # energy, forces, virial, extras
@@ -27,13 +27,38 @@ class Driver:
     """What i-PI's `<ffdirect>` and its socket client call with one structure or a list of them.
 
     i-PI sends no elements, so they come from `template`: the .xyz or .pdb file that it starts from.
+    `extras` are any of "dipole", "polarizability" and "BEC", for a system of that total `charge`.
+    Without the `potential`, energies and forces are zero, and the extras are all that it gives.
     """
 
-    def __init__(self, model: PathLike, template: PathLike, threads: int | None = None) -> None:
+    def __init__(
+        self,
+        model: PathLike,
+        template: PathLike,
+        threads: int | None = None,
+        *,
+        extras: Sequence[str] = (),
+        charge: float = 0.0,
+        potential: bool = True,
+    ) -> None:
         loaded = load(model)
-        self._template = template
-        self._numbers = np.array(_atomic_numbers(Path(template), loaded.elements), np.int64)
-        self._evaluator = loaded.many_evaluator(threads=thread_count(threads), skin=SKIN)
+        self._template, self._charge = template, checked_charge(charge, "the charge")
+        self._extras = Extras(loaded, extras, threads) if extras else None
+        if not extras and (self._charge or not potential):
+            raise DeltaceError("without extras, a charge or leaving out the potential is of no use")
+        if potential and not loaded.core.sites:
+            raise ModelError(
+                f"{model} has only a response, and no energies or forces. For its extras alone, "
+                "give --no-potential, or `potential: false` in <parameters>"
+            )
+        elements = loaded.elements
+        if extras:
+            responding = (site.element for site in loaded.core.response)
+            elements = tuple(name for name in responding if name in elements or not potential)
+        self._numbers = np.array(_atomic_numbers(Path(template), elements), np.int64)
+        self._evaluator = (
+            loaded.many_evaluator(threads=thread_count(threads), skin=SKIN) if potential else None
+        )
 
     def __call__(
         self, cell: Floats | list[Floats], positions: Floats | list[Floats]
@@ -48,21 +73,32 @@ class Driver:
             raise StructureError(
                 f"i-PI sent {count} atoms, but {self._template} has {len(self._numbers)}"
             )
-        energies, _, forces, virials = self._evaluator.compute(
-            np.full(beads, count),
-            np.tile(self._numbers, beads),
-            positions / ANGSTROM,
-            cells.transpose(0, 2, 1) / ANGSTROM,
-            np.ones((beads, 3), bool),
-            range(beads),
-        )
+        positions, cells = positions / ANGSTROM, cells.transpose(0, 2, 1) / ANGSTROM
+        pbc = np.ones((beads, 3), bool)
+        if self._evaluator:
+            energies, _, forces, virials = self._evaluator.compute(
+                np.full(beads, count),
+                np.tile(self._numbers, beads),
+                positions,
+                cells,
+                pbc,
+                range(beads),
+            )
+        else:
+            energies, forces, virials = np.zeros(beads), 0 * positions, np.zeros((beads, 6))
+        extras = [""] * beads
+        if self._extras:
+            extras = [
+                self._extras(System(self._numbers, bead, cell, pbc[0], self._charge))
+                for bead, cell in zip(positions, cells, strict=True)
+            ]
         forces *= ELECTRONVOLT / ANGSTROM
         return list(
             zip(
                 (ELECTRONVOLT * energies).tolist(),
                 forces.reshape(positions.shape),
                 ELECTRONVOLT * voigt_6_to_full_3x3_stress(virials),
-                [""] * beads,
+                extras,
                 strict=True,
             )
         )

@@ -26,7 +26,8 @@ class Dynamics:
     """Thermostatted dynamics, in K and fs. With a `pressure`, in GPa, the whole cell is free.
 
     `properties`, in i-PI's notation such as "potential{electronvolt}", go to run.out. Each of
-    `trajectories`, such as "positions", goes to run.NAME_BEAD.extxyz in ASE's units.
+    `trajectories`, such as "positions", goes to run.NAME_BEAD.extxyz in ASE's units. Each of
+    `extras`, which the force field must send, goes to run.NAME_BEAD in atomic units.
     """
 
     beads: int
@@ -37,6 +38,7 @@ class Dynamics:
     damping: float = 100
     properties: Sequence[str] = ("step",)
     trajectories: Sequence[str] = ()
+    extras: Sequence[str] = ()
     stride: int = 1
 
     def xml(self, forcefield: str) -> str:
@@ -44,6 +46,10 @@ class Dynamics:
         trajectories = "".join(
             f'<trajectory filename="{name}" stride="{self.stride}" format="ase">{name}</trajectory>'
             for name in self.trajectories
+        ) + "".join(
+            f'<trajectory filename="{name}" stride="{self.stride}" extra_type="{name}">'
+            "extras</trajectory>"
+            for name in self.extras
         )
         tau = f'<tau units="femtosecond">{self.damping}</tau>'
         ensemble, pressure, barostat = "nvt", "", ""

@@ -1,0 +1,43 @@
+"""Responses as i-PI's extras: JSON in atomic units."""
+
+import json
+from collections.abc import Callable, Sequence
+
+from deltace.arrays import Floats
+from deltace.branches import Branch, System, is_wrapped_around_origin
+from deltace.errors import DeltaceError
+from deltace.ipi.units import ANGSTROM, ELECTRONVOLT
+from deltace.model import Model
+from deltace.responses import Responses
+
+# By i-PI's name: the calculator's property, and how it becomes i-PI's layout.
+_EXTRAS: dict[str, tuple[str, Callable[[Floats], Floats]]] = {
+    "dipole": ("dipole", lambda value: value * ANGSTROM),
+    "polarizability": ("polarizability", lambda value: value.ravel() * ANGSTROM**2 / ELECTRONVOLT),
+    "BEC": ("born_effective_charges", lambda value: value.swapaxes(1, 2).reshape(-1, 3)),
+}
+
+
+class Extras:
+    """One branch runs through all the beads: i-PI does not name them, and they must share it."""
+
+    def __init__(self, model: Model, names: Sequence[str], threads: int | None) -> None:
+        self._responses, self._branch = Responses(model, threads), Branch()
+        spellings = {name.lower(): name for name in _EXTRAS}
+        for name in names:
+            if name.lower() not in spellings:
+                raise DeltaceError(f"there is no extra {name!r}; there are {', '.join(_EXTRAS)}")
+        self._extras = {key: _EXTRAS[key] for key in (spellings[name.lower()] for name in names)}
+        self._properties = [name for name, _ in self._extras.values()]
+        for name in self._properties:
+            self._responses.require(name)
+
+    def __call__(self, system: System) -> str:
+        # Unless told to wrap, i-PI sends continuous positions. Those are right as they are, even
+        # if replicas take turns or a bead comes from another client.
+        if not is_wrapped_around_origin(system):
+            self._branch = Branch()
+        found = self._responses.compute(system, self._branch, self._properties)
+        return json.dumps(
+            {key: convert(found[name]).tolist() for key, (name, convert) in self._extras.items()}
+        )
