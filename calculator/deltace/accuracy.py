@@ -8,35 +8,48 @@ from typing import Any, NamedTuple
 import numpy as np
 from ase.units import GPa
 
+from deltace import _core
 from deltace.arrays import Floats
-from deltace.data.frame import Frame
+from deltace.branches import Branch, System
+from deltace.data.frame import BORN, DIPOLE, LABELS, POLARIZABILITY, RESPONSES, Frame
+from deltace.data.options import POLARIZABILITY_UNITS
+from deltace.data.reading import require_readable
 from deltace.errors import DataError, StructureError
 from deltace.model import Model
+from deltace.responses import Responses
 from deltace.text import aligned, printable
 from deltace.threads import thread_count
 
 #: For each label, the unit that is shown and its size in eV and Å.
 UNITS = {"energy": ("meV/atom", 1e-3), "forces": ("meV/Å", 1e-3), "stress": ("GPa", GPa)}
+UNITS |= {DIPOLE: ("e·Å", 1.0), POLARIZABILITY: ("Å³", POLARIZABILITY_UNITS["angstrom^3"])}
+UNITS |= {BORN: ("e", 1.0)}
+#: For headings and titles.
+NAMES = {label: label for label in UNITS} | {BORN: "Born charges"}
 
 _OUTLIER_FACTOR = 10.0
 # Errors below these, in eV and Å, are not worth a look however they compare.
 _NEGLIGIBLE = {"energy": 0.01, "forces": 0.1, "stress": 1.0 * GPa}
+_NEGLIGIBLE |= {DIPOLE: 0.02, POLARIZABILITY: 0.1 * UNITS[POLARIZABILITY][1], BORN: 0.05}
 
 
 class Statistic(NamedTuple):
-    """In eV per atom, eV/Å by component, or eV/Å³ by component."""
+    """In ASE's units: of the energy per atom, or else by component."""
 
     rmse: float
     mae: float
 
 
 class Summary(NamedTuple):
-    """A statistic is None if no frame has the label."""
+    """A statistic is None if no frame has the label, or the model does not."""
 
     frames: int
     energy: Statistic | None
     forces: Statistic | None
     stress: Statistic | None
+    dipole: Statistic | None
+    polarizability: Statistic | None
+    born_effective_charges: Statistic | None
 
 
 class Outlier(NamedTuple):
@@ -48,7 +61,7 @@ class Outlier(NamedTuple):
     def __str__(self) -> str:
         unit, size = UNITS[self.label]
         return printable(
-            f"{self.frame.origin} ({self.frame.group}): {self.label} off by "
+            f"{self.frame.origin} ({self.frame.group}): {NAMES[self.label]} off by "
             f"{figure(self.rmse / size)} {unit}, where {figure(self.usual / size)} is usual"
         )
 
@@ -65,7 +78,7 @@ class Errors:
     def rows(self) -> list[list[str]]:
         """Two lines of headings, the groups if there are several, and all frames together."""
         labels = [label for label in UNITS if getattr(self.overall, label)]
-        rows = [["", "", *(text for label in labels for text in (label, UNITS[label][0]))]]
+        rows = [["", "", *(text for label in labels for text in (NAMES[label], UNITS[label][0]))]]
         rows.append(["group", "frames", *["RMSE", "MAE"] * len(labels)])
         groups = self.groups.items() if len(self.groups) > 1 else ()
         for name, summary in [*groups, ("all", self.overall)]:
@@ -150,22 +163,50 @@ def _summary(pairs: Sequence[tuple[Frame, Frame]]) -> Summary:
     return Summary(len(pairs), *map(statistic, UNITS))
 
 
+def responses_of(model: Model) -> list[str]:
+    """Those of RESPONSES that the model gives."""
+    return [label for label in RESPONSES if label in Responses(model, 1).properties]
+
+
+def _potential(evaluator: _core.Evaluator, frame: Frame) -> dict[str, Any]:
+    energy, _, forces, virial, _ = evaluator.compute(*frame.structure, False)
+    stress = virial / -volume if (volume := frame.volume) > 0 else None
+    return {"energy": energy, "forces": forces, "stress": stress}
+
+
+def _responses(responses: Responses, frame: Frame, labels: Sequence[str]) -> dict[str, Any]:
+    found = responses.compute(System(*frame.structure, frame.charge), Branch(), labels)
+    if frame.dipole is not None and DIPOLE in labels:
+        found[DIPOLE] += frame.quanta(frame.dipole - found[DIPOLE])
+    return {label: found[label] for label in labels}
+
+
 def predict(model: Model, frames: Iterable[Frame], threads: int | None = None) -> list[Frame]:
-    """The frames with the model's energy, forces and, where the cell has a volume, stress."""
-    evaluator = model.evaluator(threads=thread_count(threads))
+    """The frames with the model's labels in the place of their own.
+
+    Those are a potential's energy, forces and, where the cell has a volume, stress, and the
+    responses that both frame and model have. A cell's dipole is on the branch nearest its label.
+    """
+    responses, labels = Responses(model, threads), responses_of(model)
+    evaluator = model.evaluator(threads=thread_count(threads)) if model.core.sites else None
     predictions = []
     for frame in frames:
+        found: dict[str, Any] = dict.fromkeys((*LABELS, *RESPONSES))
+        wanted = [label for label in labels if getattr(frame, label) is not None]
         try:
-            energy, _, forces, virial, _ = evaluator.compute(*frame.structure, False)
+            if evaluator:
+                found |= _potential(evaluator, frame)
+            if wanted:
+                found |= _responses(responses, frame, wanted)
         except StructureError as error:
             raise DataError(f"{frame.origin}: {error}") from None
-        stress = virial / -volume if (volume := frame.volume) > 0 else None
-        predictions.append(replace(frame, energy=energy, forces=forces, stress=stress))
+        predictions.append(replace(frame, **found))
     return predictions
 
 
 def measure_errors(model: Model, frames: Sequence[Frame], threads: int | None = None) -> Errors:
-    """RMSE and MAE of the energy per atom and of force and stress components, also by group."""
+    """RMSE and MAE of the energy per atom and of all other labels' components, also by group."""
+    require_readable(frames, responses_of(model))
     predictions = predict(model, frames, threads)
     pairs = list(zip(frames, predictions, strict=True))
     by_group = defaultdict(list)

@@ -1,21 +1,28 @@
 """A model in words."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 from deltace import _core
+from deltace.basis.graph import Graph
 from deltace.model import Model
 from deltace.orders import body_orders
 from deltace.text import aligned, printable
 
 _DEEPEST = 8  # levels of metadata
+_INPUT_NAMES = ("charge", "dipole", "isotropic α", "anisotropic α")  # as in _core.Input
 
 
 def describe_model(model: Model) -> str:
     """Tables of the sites and the cutoffs, then the metadata."""
     metadata = "\n".join(map(printable, _outline(model.metadata, 0)))
-    return f"{_sites(model)}\n\n{_cutoffs(model)}\n\n{metadata}"
+    tables = []
+    if sites := model.core.sites:
+        tables += [_sites(model), _cutoffs(sites, "cutoff (Å)")]
+    if sites := model.core.response:
+        tables += [_response(sites), _cutoffs(sites, "response cutoff (Å)")]
+    return "\n\n".join([*tables, metadata])
 
 
 def _sites(model: Model) -> str:
@@ -44,9 +51,20 @@ def _sites(model: Model) -> str:
     return aligned(rows)
 
 
-def _cutoffs(model: Model) -> str:
-    rows = [[s.element, *(f"{bond.knots[-1]:.4g}" for bond in s.bonds)] for s in model.core.sites]
-    return aligned([["cutoff (Å)", *model.elements], *rows])
+def _response(sites: Sequence[_core.Site]) -> str:
+    rows = [["response terms", *_INPUT_NAMES]]
+    for site in sites:
+        graph = Graph()
+        numbers = graph.copied(site.nodes.tolist(), 0)
+        needs = [graph.needed_for((numbers[a], numbers[b])) for a, b, _ in site.terms.tolist()]
+        inputs = [graph.input(part) for part in _core.Input.__members__.values()]
+        rows.append([site.element, *(str(sum(node in own for own in needs)) for node in inputs)])
+    return aligned(rows)
+
+
+def _cutoffs(sites: Sequence[_core.Site], title: str) -> str:
+    rows = [[site.element, *(f"{bond.knots[-1]:.4g}" for bond in site.bonds)] for site in sites]
+    return aligned([[title, *(site.element for site in sites)], *rows])
 
 
 def _outline(table: dict[str, Any], depth: int) -> Iterator[str]:

@@ -1,6 +1,6 @@
 """The nodes of one site: densities, and their products."""
 
-from collections.abc import Hashable, Iterable
+from collections.abc import Hashable, Iterable, Sequence
 from typing import NamedTuple
 
 from deltace import _core
@@ -55,6 +55,20 @@ class Graph:
         """One component, of order m from -l to l, as a scalar."""
         l = self.nodes[node].l
         return self._add((_COMPONENT, node, m), _COMPONENT, 0, node, m + l) if l else node
+
+    def copied(self, nodes: Iterable[Sequence[int]], label: Hashable) -> list[int]:
+        """Adds a site's nodes, and returns their numbers. The label sets its densities apart."""
+        numbers: list[int] = []
+        for kind, l, left, right in nodes:
+            if kind == _DENSITY:
+                numbers.append(self.density(l, (label, len(numbers))))
+            elif kind == _COUPLING:
+                numbers.append(self.couple(l, numbers[left], numbers[right]))
+            elif kind == _COMPONENT:
+                numbers.append(self.component(numbers[left], right - self.nodes[numbers[left]].l))
+            else:
+                numbers.append(self.input(_core.Input(left)) if kind == _INPUT else ONE)
+        return numbers
 
     def is_density(self, node: int) -> bool:
         return self.nodes[node].kind == _DENSITY

@@ -7,12 +7,12 @@ import tomllib
 from pathlib import Path
 from typing import Any
 
+from deltace.commands.test import load_beside_data
 from deltace.data import DataOptions, read_frames
 from deltace.errors import DeltaceError
 from deltace.files import MODEL_FILE, REPORT_FILE, check_output
 from deltace.fitting import fit
-from deltace.fitting.examples import KINDS
-from deltace.fitting.settings import SIZES, Settings
+from deltace.fitting.settings import SIZES, TARGETS, Settings
 
 _SETTING_FLAGS = ("targets", "size", "functions", "cutoff")
 _LARGEST_CONFIG = 1 << 20  # bytes
@@ -26,7 +26,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("-o", "--output", required=True, metavar="MODEL.dace", help="the model to write")
     add("--test", nargs="+", action="extend", metavar="FILE", help="data to measure errors on")
     add("--config", metavar="FILE.toml", help="settings; options given here override them")
-    add("--targets", nargs="+", metavar="LABEL", help=f"of {', '.join(KINDS)} (default: all given)")
+    targets = f"of {', '.join(TARGETS)} (default: the first three, if the data has any of them)"
+    add("--targets", nargs="+", metavar="LABEL", help=targets)
+    add("--add-to", metavar="MODEL", help="a model to which the fitted responses are added")
     add("--elements", nargs="+", metavar="SYMBOL", help="the elements of types 0, 1, ... in DATA")
     add("--size", choices=list(SIZES), help="trades accuracy for run time (default: medium)")
     add("--functions", type=int, metavar="COUNT", help="the most functions for each element")
@@ -73,7 +75,8 @@ def _communicator() -> Any:
 def run(arguments: argparse.Namespace) -> None:
     settings, options = read_config(arguments.config) if arguments.config else ({}, DataOptions())
     settings |= {k: v for k in _SETTING_FLAGS if (v := getattr(arguments, k)) is not None}
-    inputs = [*arguments.data, *(arguments.test or ()), *filter(None, [arguments.config])]
+    others = filter(None, [arguments.config, arguments.add_to])
+    inputs = [*arguments.data, *(arguments.test or ()), *others]
     check_output(arguments.output, MODEL_FILE, inputs)
     if arguments.report:
         check_output(arguments.report, REPORT_FILE, inputs)
@@ -88,6 +91,7 @@ def run(arguments: argparse.Namespace) -> None:
             arguments.data,
             test=arguments.test,
             data=options,
+            add_to=load_beside_data(arguments.add_to, options) if arguments.add_to else None,
             threads=1 if comm and "OMP_NUM_THREADS" not in os.environ else None,
             verbose=True,
             comm=comm,

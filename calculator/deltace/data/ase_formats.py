@@ -12,7 +12,7 @@ from ase.io import iread
 from ase.io.runner.reader import read_runnerdata
 from ase.io.runner.runneratoms import Units
 
-from deltace.data.frame import LABELS
+from deltace.data.frame import LABELS, RESPONSES
 from deltace.data.labels import Record
 from deltace.data.lines import nonblank
 from deltace.errors import DataError
@@ -32,7 +32,9 @@ def _calculated(atoms: Atoms) -> dict[str, Any]:
             results[label] = calculator.get_property(label, atoms)
         except PropertyNotImplementedError:
             continue
-    return results
+    # Responses can cost far more, so only those count that the calculator has at hand.
+    stored = getattr(calculator, "results", {})
+    return results | {label: stored[label] for label in RESPONSES if label in stored}
 
 
 def record_of(atoms: Atoms, results: dict[str, Any] | None = None) -> Record:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from pathlib import Path
+from typing import NoReturn
 
 import numpy as np
 from ase.data import atomic_numbers, covalent_radii
@@ -35,8 +36,11 @@ def check_labels(frames: Sequence[Frame]) -> None:
     Works on a sample of bounded size, and passes whatever it cannot judge.
     """
     sample = probe.sample(frames)
-    if not (fault := next(_faults(frames, sample), None)):
-        return
+    for fault in _faults(frames, sample):
+        refuse(fault, frames)
+
+
+def refuse(fault: Fault, frames: Sequence[Frame]) -> NoReturn:
     lines = [f"{fault.source}: {fault.finding}."]
     if fault.options:
         lines.append(f"Try {fault.options}")

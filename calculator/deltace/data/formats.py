@@ -8,7 +8,7 @@ from ase.io.formats import UnknownFileTypeError, filetype, ioformats, open_with_
 
 from deltace.data.ase_formats import read_database, read_n2p2, read_with_ase
 from deltace.data.extxyz import read_extxyz
-from deltace.data.labels import Record
+from deltace.data.labels import KINDS_OF, Record
 from deltace.data.lines import read_lines
 from deltace.data.mlip_cfg import read_cfg
 from deltace.data.options import NO_KEY, DataOptions
@@ -114,7 +114,7 @@ def _for_program_output(options: DataOptions) -> DataOptions:
     """Without the keys, units and signs that are meant for the other files."""
     kept = {
         option: value
-        for option in ("energy_key", "forces_key", "stress_key", "virial_key")
+        for option in (f"{kind}_key" for kinds in KINDS_OF.values() for kind in kinds)
         if (value := getattr(options, option) or "").lower() in (NO_KEY, "free_energy")
     }
     return DataOptions.from_mapping({"files": options.files, **kept})

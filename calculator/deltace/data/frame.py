@@ -1,8 +1,8 @@
 """One structure with its labels."""
 
-from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
-from typing import NamedTuple, TypeVar
+from collections.abc import Callable, Collection, Iterable, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple, Self, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,7 +13,18 @@ from deltace.data.options import VOIGT_SHEARS
 DEFAULT_GROUP = "default"
 LOOSE_SOURCE = "structures"  #: The source of frames that came as ase.Atoms.
 LABELS = ("energy", "forces", "stress")
+RESPONSES = DIPOLE, POLARIZABILITY, BORN = "dipole", "polarizability", "born_effective_charges"
 Item = TypeVar("Item")
+
+
+class Reading(NamedTuple):
+    """How a response was read. A fault waits here, since it matters only if the label is used."""
+
+    label: str
+    key: str | None = None
+    manner: str = ""  #: The unit or the order, in words.
+    is_assumed: bool = False  #: Whether the manner is only the default.
+    fault: str = ""
 
 
 class Conventions(NamedTuple):
@@ -26,11 +37,12 @@ class Conventions(NamedTuple):
     stress: float = 1.0
     per_volume: bool = False  #: Whether the stress was also divided by the volume.
     shear_order: str = VOIGT_SHEARS
+    responses: tuple[Reading, ...] = ()
 
 
 @dataclass(frozen=True, slots=True, eq=False)
 class Frame:
-    """In eV and Å, with ASE's signs. A label that the source lacks is None."""
+    """In e, eV and Å, with ASE's signs. A label that the source lacks is None."""
 
     numbers: NDArray[np.int64]
     positions: Floats
@@ -44,6 +56,10 @@ class Frame:
     source: str = LOOSE_SOURCE  #: The file's name as given.
     index: int = 0  #: The place in the source, from 0 as in ASE.
     conventions: Conventions = Conventions()  # noqa: RUF009
+    dipole: Floats | None = None
+    polarizability: Floats | None = None  #: Symmetric, 3 × 3, of the whole frame.
+    born_effective_charges: Floats | None = None  #: [atom, a, b] is ∂μ_a/∂r_b.
+    charge: float = 0.0  #: The total; read only beside a dipole or Born charges.
 
     def __len__(self) -> int:
         return len(self.numbers)
@@ -52,6 +68,24 @@ class Frame:
     def origin(self) -> str:
         """For messages."""
         return f"{self.source}, frame {self.index}"
+
+    def reading(self, label: str) -> Reading | None:
+        """Of a response that the source has, though perhaps with a fault."""
+        found = (reading for reading in self.conventions.responses if reading.label == label)
+        return next(found, None if getattr(self, label) is None else Reading(label))
+
+    def with_only(self, labels: Collection[str]) -> Self:
+        """Without all other labels."""
+        others: dict[str, Any] = {
+            name: None for name in (*LABELS, *RESPONSES) if name not in labels
+        }
+        readings = tuple(r for r in self.conventions.responses if r.label in labels)
+        return replace(self, conventions=self.conventions._replace(responses=readings), **others)
+
+    def quanta(self, dipole: Floats) -> Floats:
+        """The sum of polarization quanta, e times the periodic vectors, nearest to a dipole."""
+        vectors = self.cell[self.pbc]
+        return np.asarray(np.rint(dipole @ np.linalg.pinv(vectors)) @ vectors)
 
     @property
     def volume(self) -> float:

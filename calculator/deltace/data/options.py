@@ -1,6 +1,7 @@
 """What a file does not say about itself: keys, units, signs and element names."""
 
 import argparse
+import re
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field, fields, replace
 from difflib import get_close_matches
@@ -37,6 +38,14 @@ STRESS_UNITS = {
     "rydberg/bohr^3": units.Rydberg / units.Bohr**3,
     "eV": 1.0,  # stress × volume
 }
+DIPOLE_UNITS = {"e*angstrom": 1.0, "debye": units.Debye, "e*bohr": units.Bohr}
+POLARIZABILITY_UNITS = {
+    "e*angstrom^2/V": 1.0,
+    "angstrom^3": 1 / (units.Hartree * units.Bohr),
+    "bohr^3": units.Bohr**2 / units.Hartree,
+}
+BORN_ORDERS = ("dipole,position", "position,dipole")
+PER_ATOM = "atom"
 VOIGT_SHEARS = "yz,xz,xy"
 SHEAR_ORDERS = (VOIGT_SHEARS, "xy,yz,xz", "xy,xz,yz", "yz,xy,xz", "xz,yz,xy", "xz,xy,yz")
 NO_KEY = "none"
@@ -49,9 +58,14 @@ _CHOICES = {
     "force_sign": ("force", "gradient"),
     "stress_sign": ("tension", "compression"),
     "shear_order": SHEAR_ORDERS,
+    "dipole_unit": tuple(DIPOLE_UNITS),
+    "polarizability_unit": tuple(POLARIZABILITY_UNITS),
+    "born_order": BORN_ORDERS,
 }
+_ATOMIC_UNITS = {"dipole_unit": "e*bohr", "polarizability_unit": "bohr^3"}
 _ABBREVIATIONS = {"a": "angstrom", "å": "angstrom", "ang": "angstrom", "ha": "hartree"}
-_ABBREVIATIONS |= {"ry": "rydberg", "kb": "kbar", "zx": "xz"}
+_ABBREVIATIONS |= {"ry": "rydberg", "kb": "kbar", "zx": "xz", "d": "debye", "a0": "bohr"}
+_ABBREVIATIONS |= {"ea": "e angstrom", "eå": "e angstrom", "eang": "e angstrom", "ebohr": "e bohr"}
 
 
 def _option(description: str) -> Any:
@@ -67,6 +81,13 @@ class DataOptions:
     forces_key: str | None = _option("likewise for forces")
     stress_key: str | None = _option("likewise for stress")
     virial_key: str | None = _option("likewise for a virial, which is -stress × volume")
+    dipole_key: str | None = _option("likewise for the dipole")
+    polarizability_key: str | None = _option("likewise for the polarizability")
+    dielectric_key: str | None = _option("likewise for a dielectric tensor, which stands for it")
+    born_key: str | None = _option("likewise for Born effective charges")
+    charge_key: str | None = _option(
+        "likewise for the total charge (default: charge, total_charge)"
+    )
     group_key: str | None = _option("the key that names a frame's group (default: config_type)")
     energy_unit: str | None = _option(", ".join(ENERGY_UNITS))
     length_unit: str | None = _option(", ".join(LENGTH_UNITS))
@@ -75,6 +96,10 @@ class DataOptions:
     force_sign: str | None = _option("force, or gradient if the file holds dE/dx")
     stress_sign: str | None = _option("what is positive in the file: tension or compression")
     shear_order: str | None = _option(f"what the file holds in the places of {VOIGT_SHEARS}")
+    dipole_unit: str | None = _option("e*angstrom, debye or au")
+    polarizability_unit: str | None = _option("e*angstrom^2/V, angstrom^3 or au")
+    polarizability_per: str | None = _option("atom, or a formula such as H2O (default: the frame)")
+    born_order: str | None = _option(f"of a Born charge's indices: {' or '.join(BORN_ORDERS)}")
     #: The elements of types 0, 1, ... in files that number their atoms.
     elements: Sequence[str] | None = None
     #: Whether a fit stops at labels that contradict one another.
@@ -90,6 +115,8 @@ class DataOptions:
                 raise DeltaceError(f"the data option {name} must be text, not {value!r}")
             if name in _CHOICES:
                 object.__setattr__(self, name, _choice(name, value))
+        if self.polarizability_per is not None:
+            object.__setattr__(self, "polarizability_per", _portion(self.polarizability_per))
         if self.elements is not None:
             object.__setattr__(self, "elements", _symbols(self.elements))
         if not isinstance(self.check_labels, bool):
@@ -156,16 +183,26 @@ def _matches(name: str, pattern: str) -> bool:
 
 
 def _choice(name: str, value: str) -> str:
-    def words(text: str) -> list[str]:
-        for separator in "/,^":
-            text = text.replace(separator, " ")
-        parts = text.lower().replace("³", "3").replace("3", " 3").split()
-        return [_ABBREVIATIONS.get(part, part) for part in parts]
+    def words(text: str) -> str:
+        spaced = re.sub("(?=[23])|[/,^*·]", " ", text.lower().replace("³", "3").replace("²", "2"))
+        return " ".join(_ABBREVIATIONS.get(part, part) for part in spaced.split())
 
+    if name in _ATOMIC_UNITS and words(value.replace(".", "")) in ("au", "atomic", "atomic units"):
+        return _ATOMIC_UNITS[name]
     for choice in _CHOICES[name]:
         if words(choice) == words(value):
             return choice
     raise DeltaceError(f"{name} cannot be {value!r}; choose from: {'  '.join(_CHOICES[name])}")
+
+
+def _portion(text: str) -> str:
+    """PER_ATOM, or a formula."""
+    if (text := text.strip()).lower() == PER_ATOM:
+        return PER_ATOM
+    is_formula = re.fullmatch(r"([A-Z][a-z]?([1-9]\d{0,3})?){1,30}", text)
+    if is_formula and set(chemical_symbols[1:]).issuperset(re.findall("[A-Z][a-z]?", text)):
+        return text
+    raise DeltaceError(f"polarizability_per must be atom or a formula such as H2O, not {text!r}")
 
 
 def _symbols(elements: Sequence[str]) -> tuple[str, ...]:

@@ -2,7 +2,7 @@
 
 import os
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any
 
@@ -10,9 +10,10 @@ from ase import Atoms
 
 from deltace.data.ase_formats import record_of
 from deltace.data.formats import open_records
-from deltace.data.frame import LABELS, LOOSE_SOURCE, Frame, grouped
+from deltace.data.frame import LABELS, LOOSE_SOURCE, RESPONSES, Frame, grouped
 from deltace.data.labels import Labeller
 from deltace.data.options import DataOptions
+from deltace.data.sum_rules import with_born_order
 from deltace.errors import DataError
 from deltace.files import PathLike
 from deltace.text import printable
@@ -48,7 +49,20 @@ def read_frames(
             loose.finish()
     if not frames:
         raise DataError("there are no frames")
-    return frames
+    return with_born_order(frames)
+
+
+def require_readable(frames: Iterable[Frame], labels: Collection[str]) -> None:
+    """Raises the DataError of the first of these responses that could not be read."""
+    for frame in frames:
+        for reading in frame.conventions.responses:
+            if reading.fault and reading.label in labels:
+                raise DataError(printable(f"{frame.origin}: {reading.fault}"))
+
+
+def responses_in(frames: Sequence[Frame]) -> list[str]:
+    """Those that some frame has, readable or not."""
+    return [label for label in RESPONSES if any(frame.reading(label) for frame in frames)]
 
 
 @contextmanager
@@ -78,15 +92,31 @@ def _read_file(name: str, options: DataOptions) -> list[Frame]:
     return frames
 
 
-def describe_frames(frames: Sequence[Frame]) -> str:
-    """A line for each source, with the keys that its labels came from."""
+def _response_words(frames: Sequence[Frame], label: str) -> str:
+    readings = Counter(
+        frame.reading(label) for frame in frames if getattr(frame, label) is not None
+    )
+    origins = [
+        (f' from "{r.key}"' if r.key not in (label, None) else "")
+        + (f" {r.manner}" if r.manner else "")
+        + " (assumed)" * r.is_assumed
+        for r in readings
+        if r
+    ]
+    share = f" in {readings.total()}" * (readings.total() < len(frames))
+    return label + ",".join(origins) + share if readings else f"no {label}"
+
+
+def describe_frames(frames: Sequence[Frame], responses: Collection[str] = ()) -> str:
+    """A line for each source, with the keys that its labels came from, and these responses."""
     sources = grouped(frames, lambda frame: frame.source)
     if len(sources) > _MOST_FILES_LISTED:
         sources = {f"{len(sources)} files": list(frames)}
     lines = []
     for source, part in sources.items():
         words = [f"{len(part)} frame{'s' * (len(part) > 1)}, {sum(map(len, part))} atoms"]
-        for place, label in enumerate(LABELS):
+        has_potential = any(getattr(f, label) is not None for f in part for label in LABELS)
+        for place, label in enumerate(LABELS if has_potential or not responses else ()):
             keys = Counter(f.conventions.keys[place] for f in part if getattr(f, label) is not None)
             named = ", ".join(f'"{key}"' for key in keys if key)
             words.append(label + (f" from {named}" if {*keys} - {label, None} else ""))
@@ -94,5 +124,8 @@ def describe_frames(frames: Sequence[Frame]) -> str:
                 words[-1] = f"no {label}"
             elif keys.total() < len(part):
                 words[-1] += f" in {keys.total()}"
+        words += [_response_words(part, label) for label in RESPONSES if label in responses]
+        if responses and (charged := sum(frame.charge != 0 for frame in part)):
+            words.append(f"a total charge in {charged}")
         lines.append(printable(f"{source}: {'; '.join(words)}"))
     return "\n".join(lines)

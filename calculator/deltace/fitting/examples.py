@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-
 from typing import Any, ClassVar
 
 import numpy as np
@@ -42,7 +41,7 @@ class Example:
         return [len(self.labels[rows]) * bool(weight) for rows, weight in kinds]
 
     def divisors(self) -> list[float]:
-        """What makes each kind's errors alike in all frames. Energies and virials count per atom."""
+        """What makes a kind's errors alike in all frames. Energies and virials count per atom."""
         return [len(self.frame), 1, len(self.frame)]
 
     def scales(self) -> Floats:

@@ -8,19 +8,25 @@ from typing import Any
 import numpy as np
 from threadpoolctl import threadpool_limits
 
-from deltace.accuracy import measure_errors
 from deltace.arrays import Floats
 from deltace.data import DataOptions, Frame, Source, check_labels, describe_frames, read_frames
-from deltace.errors import DataError
+from deltace.data.frame import RESPONSES
+from deltace.data.reading import require_readable, responses_in
+from deltace.data.response_checks import check_responses
+from deltace.errors import DataError, DeltaceError
+from deltace.files import PathLike
 from deltace.fitting.examples import FORCES, KINDS, sample
 from deltace.fitting.holes import repaired
 from deltace.fitting.learning_curve import learning_curve
-from deltace.fitting.settings import Settings
+from deltace.fitting.record import basis_choices, in_words, reported_errors
+from deltace.fitting.response.fitter import fit_responses
+from deltace.fitting.settings import TARGETS, Settings
 from deltace.fitting.sizing import Sizing
 from deltace.fitting.stages import Fit, Stages
 from deltace.fitting.team import Team
 from deltace.fitting.training import Training
 from deltace.fitting.tuning import Tuner
+from deltace.loading import load
 from deltace.model import Model
 from deltace.threads import thread_count
 
@@ -32,12 +38,13 @@ def fit(
     *,
     test: Source | Iterable[Source] | None = None,
     data: DataOptions | Mapping[str, Any] | None = None,
+    add_to: Model | PathLike | None = None,
     threads: int | None = None,
     verbose: bool = False,
     comm: Any = None,
     **settings: Any,
 ) -> Model:
-    """Fit a potential to energies, forces and stresses.
+    """Fit a potential to energies, forces and stresses, or responses such as the dipole, or both.
 
     Parameters
     ----------
@@ -47,6 +54,8 @@ def fit(
         Data on which errors are measured. It has no effect on the model.
     data : dict, optional
         Keys, units and element names of the data; see docs/data.md.
+    add_to : Model or path, optional
+        A model to which the fitted responses are added; all else in it is kept.
     threads : int, optional
         By default OMP_NUM_THREADS, or all available cores if that is not set.
     verbose : bool
@@ -54,37 +63,101 @@ def fit(
     comm : mpi4py communicator, optional
         All its ranks call `fit` and get the same model. Only rank 0 reads the data.
     **settings
-        Such as `size`, `cutoff` or `weights`; see docs/fitting.md.
+        Such as `targets`, `size` or `cutoff`; see docs/fitting.md and docs/response.md.
 
     Returns
     -------
     Model
         `metadata["fit"]` holds the settings and choices, and `metadata["errors"]` the errors.
+        `metadata["response"]` holds the like for each response.
     """
     checked = Settings.from_mapping(settings)
     data = data if isinstance(data, DataOptions) else DataOptions.from_mapping(data or {})
     team = Team(thread_count(threads), verbose and not (comm and comm.rank), comm)
 
     def lead() -> Model:
+        earlier = add_to if add_to is None or isinstance(add_to, Model) else load(add_to)
         sets = {"train": read_frames(frames, data)}
         if test is not None:
             sets["test"] = read_frames(test, data)
-        everything = [frame for part in sets.values() for frame in part]
-        team.say(describe_frames(everything))
-        data.require_matches({frame.source for frame in everything})
-        if data.check_labels:
-            check_labels([_as_fitted(frame, checked) for frame in everything])
-        return _fit(sets, checked, team)
+        model = _fit_targets(sets, checked, data, earlier, team)
+        return model.replaced(inputs=[add_to]) if isinstance(add_to, str | PurePath) else model
 
     with threadpool_limits(team.threads):
         return team.run(lead)
 
 
+def _fit_targets(
+    sets: Mapping[str, Sequence[Frame]],
+    settings: Settings,
+    data: DataOptions,
+    model: Model | None,
+    team: Team,
+) -> Model:
+    """`model` is the one to add to."""
+    potential, responses = _targets(sets["train"], settings, is_added=model is not None)
+    everything = [frame for part in sets.values() for frame in part]
+    require_readable(everything, responses)
+    team.say(describe_frames(everything, responses))
+    if potential and not settings.targets and (seen := responses_in(sets["train"])):
+        team.say(f"Not fitted, unless --targets names them: {', '.join(seen)}")
+    data.require_matches({frame.source for frame in everything})
+    _require_groups(sets["train"], settings)
+    if potential and data.check_labels:
+        check_labels([_as_fitted(frame, potential) for frame in everything])
+    if potential and not responses:
+        return _fit(sets, potential, team)
+
+    settings = replace(settings, targets=responses)
+    if data.check_labels:
+        check_responses([_as_fitted(frame, settings) for frame in everything])
+    sites, records = fit_responses(sets, settings, team, earlier=model, check=data.check_labels)
+    if potential:
+        team.say("\nPotential")
+        model = _fit(sets, potential, team)
+    inputs = list(dict.fromkeys(frame.source for frame in everything))
+    if model:
+        metadata = model.metadata | {"response": records}
+        return model.replaced(response=sites, metadata=metadata, inputs=inputs)
+    return Model.from_sites([], {"response": records}, inputs, response=sites)
+
+
+def _targets(
+    frames: Sequence[Frame], settings: Settings, is_added: bool
+) -> tuple[Settings | None, list[str]]:
+    """The settings of the potential, if one is to be fitted, and the responses that are."""
+    seen = responses_in(frames)
+    if not settings.targets:
+        if is_added and not seen:
+            raise DataError(
+                "there is nothing to add: the data has no dipoles, polarizabilities or Born charges"
+            )
+        has_potential = any(getattr(frame, kind) is not None for frame in frames for kind in KINDS)
+        if is_added or (seen and not has_potential):
+            return None, [label for label in seen if settings.weights.get(label) != 0] or seen
+        return settings, []
+    kinds = [target for target in settings.targets if target in KINDS]
+    if kinds and is_added:
+        raise DeltaceError(f"only responses can be added to a model, and {kinds[0]} is none")
+    responses = [label for label in RESPONSES if label in settings.targets]
+    for label in responses:
+        if label not in seen:
+            raise DataError(
+                f"{label} is a target, but no frame has that label. Name its key with "
+                f"--{label.split('_')[0]}-key"
+            )
+    return replace(settings, targets=kinds) if kinds else None, responses
+
+
+def _require_groups(frames: Sequence[Frame], settings: Settings) -> None:
+    if unknown := settings.groups.keys() - (groups := {frame.group for frame in frames}):
+        raise DataError(f"no frame has config_type {min(unknown)!r}; there are {sorted(groups)}")
+
+
 def _as_fitted(frame: Frame, settings: Settings) -> Frame:
     """Without the labels that have no weight."""
-    weights = zip(KINDS, settings.group_weights(frame.group), strict=True)
-    unused: dict[str, Any] = {kind: None for kind, weight in weights if not weight}
-    return replace(frame, **unused) if unused else frame
+    weights = zip(TARGETS, settings.group_weights(frame.group, TARGETS), strict=True)
+    return frame.with_only([label for label, weight in weights if weight])
 
 
 def _fit(sets: Mapping[str, Sequence[Frame]], settings: Settings, team: Team) -> Model:
@@ -106,7 +179,7 @@ def _fit(sets: Mapping[str, Sequence[Frame]], settings: Settings, team: Team) ->
     sites = result.basis.sites(weights + offsets, repulsion)
 
     choices = _choices(result, weights + offsets)
-    team.say("\n".join(f"{name:11}{_in_words(value)}" for name, value in choices.items()))
+    team.say(in_words(choices))
     sources = {name: list(dict.fromkeys(f.source for f in part)) for name, part in sets.items()}
     names = [PurePath(source).name for source in sources["train"]]
     record = {"data": names, "settings": settings.as_dict(), "choices": choices}
@@ -133,31 +206,15 @@ def _errors(
     errors = {}
     for name, frames in sets.items():
         known = [frame for frame in frames if _holds_only(frame, training)]
-        measured = measure_errors(model, known, team.threads)
-        errors[name] = measured.as_dict()
-        team.say(f"\nErrors on the {name} set\n{measured}\n{measured.outlier_text()}".rstrip())
+        errors[name] = reported_errors(model, name, known, team)
     return errors
 
 
 def _choices(result: Fit, weights: Floats) -> dict[str, Any]:
     basis, solution = result
-    pairs, by_site = basis.pairs, weights.reshape(basis.elements, -1)
-    used = by_site[:, basis.first_many :] != 0
+    offsets = weights[:: basis.site_width].tolist()
     relative = np.sqrt(solution.balance / (solution.balance[FORCES] or solution.balance.max()))
-    determined = round(solution.determined.sum())
-    return {
-        "cutoff": pairs.by_name(basis.cutoffs),
-        "inner": pairs.by_name(pairs.inner),
-        "order": int(basis.many.powers[used.any(axis=0)].sum(axis=1).max(initial=1)),
-        "degree": round(basis.many.degree, 2),
-        "functions": dict(zip(pairs.symbols, (1 + used.sum(axis=1)).tolist(), strict=True)),
-        "prior": f"leaves {determined} of {len(solution.columns)} weights to the data",
+    return basis_choices(result) | {
         "weights": dict(zip(KINDS, relative.round(3).tolist(), strict=True)),
-        "offsets": dict(zip(pairs.symbols, by_site[:, 0].tolist(), strict=True)),
+        "offsets": dict(zip(basis.pairs.symbols, offsets, strict=True)),
     }
-
-
-def _in_words(value: Any) -> str:
-    if isinstance(value, Mapping):
-        return ", ".join(f"{name} {_in_words(entry)}" for name, entry in value.items())
-    return f"{value:.6g}" if isinstance(value, float) else str(value)

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from deltace.accuracy import measure_errors
+from deltace.accuracy import UNITS, measure_errors
 from deltace.data import Frame
 from deltace.fitting.equations import Columns
 from deltace.fitting.stages import Fit, Stages
@@ -30,6 +30,6 @@ def learning_curve(stages: Stages, fit: Fit, test: Sequence[Frame] | None) -> di
         weights = replace(fit.solution, equations=equations).weights
         weights[:: basis.site_width] += training.offsets
         errors = measure_errors(basis.model(weights, repulsion), unseen, stages.team.threads)
-        found = {"energy": errors.overall.energy, "forces": errors.overall.forces}
+        found = {name: getattr(errors.overall, name) for name in UNITS if name != "stress"}
         points.append({"frames": count} | {name: s.rmse for name, s in found.items() if s})
     return {"on": "test set" if test else "held-out frames", "rmse": points}

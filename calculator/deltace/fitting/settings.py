@@ -8,6 +8,7 @@ from typing import Any, NamedTuple, Self, cast
 
 from ase.data import chemical_symbols
 
+from deltace.data.frame import BORN, DIPOLE, POLARIZABILITY, RESPONSES
 from deltace.errors import DeltaceError
 from deltace.fitting.examples import KINDS
 
@@ -31,6 +32,11 @@ SIZES = {
     "medium": Size((5, 5, 4, 4, 3, 2, 1), 500, 8000, 2400, 36, (4.7, 6.0), 0.05),
     "large": Size((7, 6, 6, 5, 4, 3, 2, 1), 1000, 16000, 4800, 48, (5.3, 6.6), 0.003),
 }
+
+TARGETS = (*KINDS, *RESPONSES)
+_SPELLINGS = dict.fromkeys(("born", "bec", "becs", "born_charges", "born_effective_charge"), BORN)
+_SPELLINGS |= dict.fromkeys(("polarisability", "polarizabilities", "alpha"), POLARIZABILITY)
+_SPELLINGS |= dict.fromkeys(("dipoles", "dipole_moment", "mu"), DIPOLE)
 
 MAX_ORDER = 6
 CUTOFFS = (1.0, 12.0)  # Å
@@ -73,13 +79,13 @@ class Settings:
         """The settings that are not left to the fit."""
         return {name: value for name, value in asdict(self).items() if value not in (None, {})}
 
-    def group_weights(self, group: str) -> list[float]:
+    def group_weights(self, group: str, kinds: Sequence[str] = KINDS) -> list[float]:
         """By kind of label; 0 for kinds that are not fitted."""
         given = self.groups.get(group, 1.0)
         return [
             (given.get(kind, 1.0) if isinstance(given, Mapping) else given)
             * (kind in (self.targets or KINDS) and self.weights.get(kind) != 0)
-            for kind in KINDS
+            for kind in kinds
         ]
 
 
@@ -138,13 +144,16 @@ def _pair(name: str, value: Any) -> str:
 
 
 def _kind(name: str, value: Any) -> str:
-    return _one_of(f"a label in {name}", value, KINDS)
+    word = value.strip().lower().replace("-", "_") if isinstance(value, str) else None
+    known = _SPELLINGS.get(word or "", word)
+    return _one_of(f"a label in {name}", known if known in TARGETS else value, TARGETS)
 
 
 def _targets(name: str, value: Any) -> list[str]:
     if not value or not isinstance(value, Sequence):
-        raise DeltaceError(f"{name} must be a list of {', '.join(KINDS)}, not {value!r}")
-    return [_kind(name, word) for word in ([value] if isinstance(value, str) else value)]
+        raise DeltaceError(f"{name} must be a list of {', '.join(TARGETS)}, not {value!r}")
+    words = [value] if isinstance(value, str) else value
+    return list(dict.fromkeys(_kind(name, word) for word in words))
 
 
 def _switch(name: str, value: Any) -> bool:

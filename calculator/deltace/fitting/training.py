@@ -34,10 +34,6 @@ class Training:
 
     @classmethod
     def prepare(cls, frames: Sequence[Frame], settings: Settings) -> Self:
-        if unknown := settings.groups.keys() - (groups := {frame.group for frame in frames}):
-            raise DataError(
-                f"no frame has config_type {min(unknown)!r}; there are {sorted(groups)}"
-            )
         examples = [example(f, np.array(settings.group_weights(f.group))) for f in frames if len(f)]
         examples = [item for item in examples if item.weights.any()]
         for target in settings.targets or ():
@@ -50,14 +46,7 @@ class Training:
         if not (examples := [item for item in examples if not _is_isolated(item.frame)]):
             raise DataError("there is nothing to fit: no frame of several atoms has a label")
 
-        numbers = np.unique(np.concatenate([item.frame.numbers for item in examples])).tolist()
-        pairs = survey([item.frame for item in examples], numbers)
-        pairs = replace(pairs, inner=pairs.overridden(pairs.inner, settings.inner))
-        for a, b in np.argwhere(pairs.inner > pairs.shortest + 1e-3):
-            raise DataError(
-                f"inner for {pairs.name(a, b)} may be at most {pairs.shortest[a, b]:.2f} Å, "
-                "the shortest such distance in the data"
-            )
+        pairs = surveyed([item.frame for item in examples], settings)
         if unknown := settings.offsets.keys() - pairs.symbols:
             raise DataError(f"an offset is given for {min(unknown)}, which the data does not hold")
         fixed = np.array([symbol in known for symbol in pairs.symbols])
@@ -87,6 +76,17 @@ class Training:
 
     def _unscaled(self) -> Repulsion:
         return Repulsion(self.pairs, np.ones(len(self.offsets)))
+
+
+def surveyed(frames: Sequence[Frame], settings: Settings) -> Pairs:
+    pairs = survey(frames, np.unique(np.concatenate([frame.numbers for frame in frames])).tolist())
+    pairs = replace(pairs, inner=pairs.overridden(pairs.inner, settings.inner))
+    for a, b in np.argwhere(pairs.inner > pairs.shortest + 1e-3):
+        raise DataError(
+            f"inner for {pairs.name(a, b)} may be at most {pairs.shortest[a, b]:.2f} Å, "
+            "the shortest such distance in the data"
+        )
+    return pairs
 
 
 def _warn_of_gaps(examples: Sequence[Example], without_energy: Sequence[str]) -> None:

@@ -7,7 +7,7 @@ import numpy as np
 from matplotlib.figure import Figure
 from matplotlib.ticker import LogLocator, NullFormatter, StrMethodFormatter
 
-from deltace.accuracy import UNITS, Errors, components, figure
+from deltace.accuracy import NAMES, UNITS, Errors, components, figure
 from deltace.arrays import Floats
 from deltace.data.frame import compositions
 from deltace.report.drawing import panels
@@ -15,7 +15,7 @@ from deltace.text import printable
 
 _MOST_POINTS = 20_000  # of one set in one panel
 _MOST_GROUPS = 30
-_PARITY_UNITS = {"energy": ("eV/atom", 1.0), "forces": ("eV/Å", 1.0), "stress": UNITS["stress"]}
+_PARITY_UNITS = UNITS | {"energy": ("eV/atom", 1.0), "forces": ("eV/Å", 1.0)}
 
 
 def _labels(sets: Mapping[str, Errors]) -> list[str]:
@@ -62,7 +62,7 @@ def parity(sets: Mapping[str, Errors]) -> Figure:
         ends = np.array([ax.get_xlim(), ax.get_ylim()])
         limits = (ends.min(), ends.max())
         ax.plot(limits, limits, color="0.4", linewidth=0.7, zorder=1)
-        ax.set(xlim=limits, ylim=limits, aspect="equal", title=label.capitalize())
+        ax.set(xlim=limits, ylim=limits, aspect="equal", title=NAMES[label].capitalize())
         ax.set(xlabel=f"reference ({unit})", ylabel=f"model ({unit})")
         ax.legend(loc="upper left", markerscale=2.5, handletextpad=0)
     return result
@@ -83,7 +83,7 @@ def by_group(sets: Mapping[str, Errors]) -> Figure:
             lengths = [statistic.rmse / size if statistic else 0 for statistic in found]
             rows = np.arange(len(groups)) - 0.4 + (place + 0.5) * thickness
             ax.barh(rows, lengths, thickness, label=name)
-        ax.set(xlabel=f"RMSE ({unit})", title=label.capitalize())
+        ax.set(xlabel=f"RMSE ({unit})", title=NAMES[label].capitalize())
         ax.grid(axis="y", visible=False)
     axes[0].set_yticks(range(len(groups)), [printable(group)[:30] for group in groups])
     axes[0].invert_yaxis()
@@ -99,7 +99,7 @@ def learning_curve(points: Sequence[Mapping[str, float]]) -> Figure:
         unit, size = UNITS[label]
         values = [point[label] / size for point in points]
         ax.loglog(counts, values, "o-", color="C1")
-        ax.set(xlabel="training frames", ylabel=f"RMSE ({unit})", title=label.capitalize())
+        ax.set(xlabel="training frames", ylabel=f"RMSE ({unit})", title=NAMES[label].capitalize())
         ax.set_ylim(min(values) / 1.5, max(values) * 1.5)
         ax.set_xticks(counts)
         steps = (1, 1.5, 2, 3, 5, 7) if max(values) < 5 * min(values) else (1, 3)

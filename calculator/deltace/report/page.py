@@ -10,7 +10,7 @@ import numpy as np
 from ase.data import chemical_symbols
 from matplotlib.figure import Figure
 
-from deltace.accuracy import Errors, measure_errors
+from deltace.accuracy import Errors, measure_errors, responses_of
 from deltace.data import Frame, describe_frames
 from deltace.errors import DataError
 from deltace.files import REPORT_FILE, PathLike, check_output, write_atomically
@@ -50,7 +50,8 @@ def write_report(path: PathLike, model: Model, sets: Mapping[str, Sequence[Frame
     check_output(
         path, REPORT_FILE, [*model.inputs, *{f.source for part in sets.values() for f in part}]
     )
-    title = escape(printable(f"deltace potential for {' '.join(model.elements)}"))
+    kind = "potential" if model.core.sites else "response"
+    title = escape(printable(f"deltace {kind} for {' '.join(model.elements)}"))
     with matplotlib.style.context(["default", STYLE]):
         body = "\n".join(_sections(model, sets))
     page = f"{_HEAD}<title>{title}</title>\n<h1>{title}</h1>\n{body}\n</html>\n"
@@ -79,10 +80,12 @@ def _table(name: str, errors: Errors) -> str:
 def _sections(model: Model, sets: Mapping[str, Sequence[Frame]]) -> Iterator[str]:
     frames = [frame for part in sets.values() for frame in part]
     errors = {name: measure_errors(model, part) for name, part in sets.items()}
-    yield f"<pre>{escape(describe_frames(frames))}</pre>"
+    if not any(any(measured.overall[1:]) for measured in errors.values()):
+        raise DataError("a report needs labels that the model predicts")
+    yield f"<pre>{escape(describe_frames(frames, responses_of(model)))}</pre>"
     yield _section(
         "Parity",
-        "Energies are per atom, less a constant for each element. Forces and stresses are by "
+        "Energies are per atom, less a constant for each element. All else is by "
         "component. Of a large set, a sample is drawn that holds the worst points.",
         error_plots.parity(errors),
     )
@@ -91,8 +94,19 @@ def _sections(model: Model, sets: Mapping[str, Sequence[Frame]]) -> Iterator[str
         yield _table(name, measured)
         if outliers := measured.outlier_text(most=50):
             yield f"<pre>{escape(outliers)}</pre>"
-    yield _learning_curve(model.metadata)
+    if model.core.sites:
+        yield _learning_curve("Learning curve", model.metadata.get("fit"))
+    for name in responses_of(model):
+        records = model.metadata.get("response")
+        if isinstance(records, dict) and name in records:
+            yield _learning_curve(f"Learning curve of the {name}", records[name])
+    if model.core.sites:
+        yield from _potential_sections(model, frames)
+    yield _section("The model", f"This page was made by deltace {version('deltace')}.")
+    yield f"<pre>{escape(describe_model(model))}</pre>"
 
+
+def _potential_sections(model: Model, frames: Sequence[Frame]) -> Iterator[str]:
     counts = np.bincount(np.concatenate([frame.numbers for frame in frames]))
     common = np.argsort(-counts, kind="stable")[: model_plots.MOST_ELEMENTS]
     elements = [chemical_symbols[number] for number in sorted(common) if counts[number]]
@@ -114,22 +128,20 @@ def _sections(model: Model, sets: Mapping[str, Sequence[Frame]]) -> Iterator[str
         "densities holds lower orders too, so these parts may largely cancel.",
         model_plots.energy_by_order(model, frames),
     )
-    yield _section("The model", f"This page was made by deltace {version('deltace')}.")
-    yield f"<pre>{escape(describe_model(model))}</pre>"
 
 
-def _learning_curve(metadata: Mapping[str, Any]) -> str:
+def _learning_curve(title: str, record: Any) -> str:
     try:
-        curve = metadata["fit"]["learning_curve"]
+        curve = record["learning_curve"]
         place, figure = curve["on"], error_plots.learning_curve(curve["rmse"])
     except (LookupError, TypeError, ValueError):
         return _section(
-            "Learning curve",
+            title,
             "The model holds none. A fit to five frames or more stores one with --report, or with "
             "the setting learning_curve.",
         )
     return _section(
-        "Learning curve",
+        title,
         f"Errors on the {printable(str(place))}, with the weights refitted to parts of the "
         "training data. The basis and the prior come from all of it, which flatters the small "
         "parts. A curve that still falls calls for more data; a flat one, for a larger model.",

@@ -1,0 +1,1 @@
+"""Fitting dipoles, Born charges and polarizabilities. docs/response.md describes the method."""
