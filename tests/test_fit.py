@@ -160,7 +160,7 @@ def test_very_little_data_or_model_still_fits(frames, settings):
         ("[groups]\nwarm = 2", "no frame has config_type 'warm'"),
         ("[groups]\nhot = -1", "groups.hot must be a number"),
         ("[groups]\nhot = 0\ncold = 0", "nothing to fit"),
-        ('targets = ["dipole"]', "cannot be 'dipole'"),
+        ('targets = ["spin"]', "cannot be 'spin'"),
         ("threads = 2", "cannot be 'threads'"),
         ("size = ", "fit.toml"),
         ("functions = 1000000", "GB of memory"),
