@@ -1,4 +1,4 @@
-// What the loader and the pair style's library say to each other, in terms that any compiler and
+// What the loader and the styles' library say to each other, in terms that any compiler and
 // any LAMMPS share.
 #pragma once
 
@@ -13,3 +13,8 @@ inline constexpr char kRemedy[] =
 /// A new pair style, or null with `*mismatch` set to how this LAMMPS differs from its headers.
 extern "C" [[gnu::visibility("default")]] void* deltace_new_pair(void* lammps,
                                                                  const char** mismatch);
+
+/// Likewise a compute, from the words of its command.
+extern "C" [[gnu::visibility("default")]] void* deltace_new_compute(void* lammps,
+                                                                    const char** mismatch,
+                                                                    int count, char** words);

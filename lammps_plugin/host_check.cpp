@@ -7,6 +7,7 @@
 #include <cstring>
 #include <new>
 
+#include "compute.h"
 #include "force.h"
 #include "library.h"
 #include "neigh_list.h"
@@ -18,7 +19,12 @@ namespace {
 constexpr unsigned char kUnwritten = 0xA5;
 
 /// A Pair as the host constructs it, seen through our headers.
-struct Probe final : LAMMPS_NS::Pair {
+struct PairProbe final : LAMMPS_NS::Pair {
+  static constexpr char kTable[] = "_ZTVN9LAMMPS_NS4PairE";
+  static constexpr const char* kMismatches[] = {"its Pair class is larger",
+                                                "its Pair class has other fields",
+                                                "its Pair class has other virtual functions"};
+
   using Pair::Pair;
   void compute(int, int) override {}
   void settings(int, char**) override {}
@@ -37,6 +43,25 @@ struct Probe final : LAMMPS_NS::Pair {
   }
 };
 
+struct ComputeProbe final : LAMMPS_NS::Compute {
+  static constexpr char kTable[] = "_ZTVN9LAMMPS_NS7ComputeE";
+  static constexpr const char* kMismatches[] = {"its Compute class is larger",
+                                                "its Compute class has other fields",
+                                                "its Compute class has other virtual functions"};
+
+  using Compute::Compute;
+  void init() override {}
+  virtual void past_the_end() {}
+
+  bool has_defaults(const LAMMPS_NS::LAMMPS* host) const {
+    return lmp == host && igroup == 0 && groupbit == 1 && !vector && !array_atom && !array_local &&
+           !scalar_flag && !vector_flag && !array_flag && !size_vector_variable && !peratom_flag &&
+           !local_flag && !extlist && !timeflag && !tlist && invoked_scalar == -1 &&
+           invoked_vector == -1 && invoked_peratom == -1 && invoked_local == -1 &&
+           dynamic_group_allow == 1 && !copymode && instance_me == instance_total - 1 && !vbiasall;
+  }
+};
+
 Dl_info describe(const void* address) {
   Dl_info info{};
   dladdr(address, &info);
@@ -44,10 +69,10 @@ Dl_info describe(const void* address) {
 }
 
 /// Relies on the Itanium C++ ABI, which GCC and Clang follow on Linux and macOS.
+template <class Probe>
 bool has_same_virtual_functions(const Probe& probe) {
   constexpr int kHeaderSlots = 2;
-  const char* const symbol = "_ZTVN9LAMMPS_NS4PairE";
-  const auto table = static_cast<void* const*>(dlsym(RTLD_DEFAULT, symbol));
+  const auto table = static_cast<void* const*>(dlsym(RTLD_DEFAULT, Probe::kTable));
   if (!table) return false;
   void* const* const theirs = table + kHeaderSlots;
   void* const* ours;
@@ -67,23 +92,31 @@ bool has_same_virtual_functions(const Probe& probe) {
   return true;
 }
 
-}  // namespace
-
-const char* pair_mismatch(LAMMPS_NS::LAMMPS* lammps) {
+template <class Probe, class... Words>
+const char* mismatch_of(LAMMPS_NS::LAMMPS* lammps, Words... words) {
   // With room for a larger class. Volatile, or the compiler drops stores before a constructor.
   alignas(Probe) unsigned char storage[4 * sizeof(Probe)];
   volatile unsigned char* const bytes = storage;
   std::fill(bytes, bytes + sizeof storage, kUnwritten);
-  Probe* const probe = new (storage) Probe(lammps);
+  Probe* const probe = new (storage) Probe(lammps, words...);
   const bool fits = std::all_of(bytes + sizeof(Probe), bytes + sizeof storage,
                                 [](unsigned char byte) { return byte == kUnwritten; });
-  const char* const mismatch = !fits                          ? "its Pair class is larger"
-                               : !probe->has_defaults(lammps) ? "its Pair class has other fields"
-                               : !has_same_virtual_functions(*probe)
-                                   ? "its Pair class has other virtual functions"
-                                   : nullptr;
+  const char* const mismatch = !fits                                 ? Probe::kMismatches[0]
+                               : !probe->has_defaults(lammps)        ? Probe::kMismatches[1]
+                               : !has_same_virtual_functions(*probe) ? Probe::kMismatches[2]
+                                                                     : nullptr;
   probe->~Probe();
   return mismatch;
+}
+
+}  // namespace
+
+const char* pair_mismatch(LAMMPS_NS::LAMMPS* lammps) { return mismatch_of<PairProbe>(lammps); }
+
+const char* compute_mismatch(LAMMPS_NS::LAMMPS* lammps) {
+  char name[] = "deltace", group[] = "all";
+  char* words[] = {name, group, name};
+  return mismatch_of<ComputeProbe>(lammps, 3, words);
 }
 
 bool list_matches(LAMMPS_NS::LAMMPS* lammps, const LAMMPS_NS::NeighList& list) {

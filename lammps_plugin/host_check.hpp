@@ -12,6 +12,9 @@ namespace deltace {
 /// How the host's Pair class differs, or null if it does not.
 const char* pair_mismatch(LAMMPS_NS::LAMMPS* lammps);
 
+/// Likewise for Compute.
+const char* compute_mismatch(LAMMPS_NS::LAMMPS* lammps);
+
 /// Whether a built list reads the same through its fields as through LAMMPS' C interface.
 bool list_matches(LAMMPS_NS::LAMMPS* lammps, const LAMMPS_NS::NeighList& list);
 

@@ -1,6 +1,6 @@
 // The file that LAMMPS loads. It needs only LAMMPS' C interface, so it loads in any version, and
-// can explain why the pair style's library, which needs the C++ classes, does not. It opens that
-// library only on `pair_style deltace`, so that other runs are never affected.
+// can explain why the styles' library, which needs the C++ classes, does not. It opens that
+// library only when a script names a style, so that other runs are never affected.
 #include <dlfcn.h>
 
 #include <cstdlib>
@@ -21,7 +21,7 @@ struct Registration {
   const char* name;
   const char* description;
   const char* author;
-  void* (*create)(void* lammps);
+  void* create;
   void* library;
 };
 
@@ -37,26 +37,43 @@ std::string locate_pair_library() {
 
 const std::string kPairLibrary = locate_pair_library();
 
-void* create_pair(void* lammps) {
+template <class... Words>
+void* create(const char* entry_name, void* lammps, Words... words) {
   void* const library = dlopen(kPairLibrary.c_str(), RTLD_NOW | RTLD_LOCAL);
-  void* const entry = library ? dlsym(library, "deltace_new_pair") : nullptr;
+  void* const entry = library ? dlsym(library, entry_name) : nullptr;
   const char* cause = dlerror();
   if (entry) {
-    void* const pair = reinterpret_cast<decltype(&deltace_new_pair)>(entry)(lammps, &cause);
-    if (pair) return pair;
+    using Entry = void* (*)(void*, const char**, Words...);
+    void* const style = reinterpret_cast<Entry>(entry)(lammps, &cause, words...);
+    if (style) return style;
   }
   const std::string message = "The deltace plugin was not built for this LAMMPS (" +
                               std::string(cause) + "). " + deltace::kRemedy;
   lammps_error(lammps, kErrorOnThisRank, message.c_str());
-  std::exit(EXIT_FAILURE);  // LAMMPS cannot be handed a null pair style
+  std::exit(EXIT_FAILURE);  // LAMMPS cannot be handed a null style
+}
+
+void* create_pair(void* lammps) { return create("deltace_new_pair", lammps); }
+
+void* create_compute(void* lammps, int count, char** words) {
+  return create("deltace_new_compute", lammps, count, words);
 }
 
 }  // namespace
 
 extern "C" [[gnu::visibility("default")]] void lammpsplugin_init(void* lammps, void* library,
                                                                  void* register_style) {
-  Registration style{
-      nullptr, "pair", "deltace", "pair style deltace", "the deltace project", create_pair, library,
+  const auto add = [&](const char* category, const char* name, const char* description,
+                       auto* create) {
+    Registration style{nullptr,
+                       category,
+                       name,
+                       description,
+                       "the deltace project",
+                       reinterpret_cast<void*>(create),
+                       library};
+    reinterpret_cast<void (*)(Registration*, void*)>(register_style)(&style, lammps);
   };
-  reinterpret_cast<void (*)(Registration*, void*)>(register_style)(&style, lammps);
+  add("pair", "deltace", "pair style deltace", create_pair);
+  add("compute", "deltace/response", "compute deltace/response", create_compute);
 }

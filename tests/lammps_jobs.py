@@ -88,8 +88,8 @@ class Job:
         structure = write_structure(atoms, path, elements, atom_style)
         return self.add("clear", f"units {units}", before, structure)
 
-    def use(self, coefficients):
-        return self.add("pair_style deltace", f"pair_coeff * * {coefficients}")
+    def use(self, coefficients, keywords=""):
+        return self.add(f"pair_style deltace {keywords}", f"pair_coeff * * {coefficients}")
 
     def record(self, name, commands="run 0 post no", every=1, per_atom=True):
         self.units[name] = self.current_units
@@ -111,12 +111,13 @@ class Job:
         return frames
 
 
-def expected(frame, model, elements, pbc=True):
+def expected(frame, model, elements, pbc=True, field=None, charge=0):
     """What ASE gives for the frame's atoms, by name of field. None stands for a NULL type."""
     symbols = np.array(elements, object)[frame.types - 1]
     kept = symbols.astype(bool)
     atoms = Atoms(list(symbols[kept]), frame.positions[kept], cell=frame.cell, pbc=pbc)
-    atoms.calc = Calculator(model, threads=1)
+    atoms.info["charge"] = charge
+    atoms.calc = Calculator(model, threads=1, field=field)
 
     def padded(values):
         result = np.zeros((len(kept), *values.shape[1:]))

@@ -10,9 +10,10 @@ from importlib.metadata import files
 import pytest
 from ase import Atoms
 from lammps_jobs import Job, needs_lmp
-from models import random_model
+from models import random_model, random_response
+from response_cases import only
 
-from deltace import _core
+from deltace import Model, _core
 from deltace.lammps.running import LammpsError, quote, run_script
 
 MODEL = random_model(("Si", "Ge"))
@@ -31,7 +32,69 @@ METAL = "units metal\n" + BOX.format("")
 BONDED = "units metal\natom_style bond\n" + BOX.format(" bond/types 1")
 COEFF = "pair_style deltace\npair_coeff * * "
 USE = COEFF + "model.dace Si Ge"
+VARYING = random_response(("Si", "Ge"))
+RESPONSES = {
+    "varying": VARYING,
+    "fixed": random_response(("Si", "Ge"), "fixed"),
+    "trace": only(VARYING, "TRACE"),
+    "alone": Model.from_sites([], {}, response=VARYING.core.response),
+    "silicon": Model.from_sites(MODEL.core.sites, {}, response=random_response().core.response),
+}
+ASK = "compute r all deltace/response {}\nthermo_style custom step c_r[1]\nrun 0"
+UNUSED = "compute r all deltace/response\nrun 0"
+
+
+def responding(name, keywords="", commands="run 0"):
+    return f"{METAL}\npair_style deltace {keywords}\npair_coeff * * {name}.dace Si Ge\n{commands}"
+
+
 SCRIPTS = {
+    "short field": ("pair_style deltace field 1 0", "any of `field X Y Z`"),
+    "field of words": ("pair_style deltace field x y z", "Expected floating point"),
+    "field without response": (responding("model", "field 1 0 0"), "no dipole for a field"),
+    "charge without dipole": (responding("trace", "charge 1"), "no dipole for a field or charge"),
+    "no potential": (responding("alone"), "write `pair_style deltace potential no`"),
+    "no response": (responding("model", "potential no"), "has no dipole or polarizability"),
+    "response element": (responding("silicon", "field 1 0 0"), "response of silicon.dace has no"),
+    "compute without response": (responding("model", "", ASK.format("")), "with a model that has"),
+    "compute without style": (f"{METAL}\n{ASK.format('')}", "needs a run of pair_style deltace"),
+    "compute lacks": (responding("trace", "", ASK.format("")), "the model has no dipole"),
+    "compute word": (responding("fixed", "", ASK.format("born")), "and charge, not born"),
+    "compute group": (
+        responding("fixed", "", "group g id 1\ncompute r g deltace/response"),
+        "the group must be all",
+    ),
+    "two responses": (
+        f"{METAL}\npair_style hybrid/overlay deltace deltace\n"
+        + "".join(f"pair_coeff * * deltace {k} fixed.dace Si Ge\n" for k in (1, 2))
+        + ASK.format(""),
+        "more than one pair style deltace has a response",
+    ),
+    "no gap": (
+        responding("varying", "", "create_atoms 2 single 1 1 7\n" + ASK.format("dipole")),
+        "refit the model with periodic frames",
+    ),
+    "no gap in a field": (
+        responding("varying", "field 1 0 0", "create_atoms 2 single 1 1 7\nrun 0"),
+        "this system has no dipole",
+    ),
+    "atoms changed": (
+        responding("fixed", "", UNUSED + "\ncreate_atoms 1 single 3 3 3\nprint $(c_r[1])"),
+        "`run 0` first",
+    ),
+    "style changed": (
+        responding("fixed", "", UNUSED + "\npair_style deltace\nprint $(c_r[1])"),
+        "needs a run of",
+    ),
+    "field without setup": (
+        responding("fixed", "", "run 0\npair_style deltace field 1 0 0\nrun 1 pre no"),
+        "needs a run with `pre yes`",
+    ),
+    "scale of a type in a field": (
+        responding("fixed", "field 1 0 0", "variable s equal 2")
+        + "\nfix s all adapt 1 pair deltace scale 1 1 v_s\nrun 0",
+        "the same for all types",
+    ),
     **{
         name: (f"{METAL}\n{COEFF}{name}.dace Si Ge", f"{name}.dace: {message}")
         for name, (_, message) in FILES.items()
@@ -99,6 +162,8 @@ def messages(tmp_path_factory):
     needs_lmp()
     folder = tmp_path_factory.mktemp("errors")
     MODEL.save(folder / "model.dace")
+    for name, model in RESPONSES.items():
+        model.save(folder / f"{name}.dace")
     for name, (content, _) in FILES.items():
         (folder / f"{name}.dace").write_bytes(content)
     os.truncate(folder / "oversized.dace", 3 << 30)

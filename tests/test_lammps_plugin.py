@@ -11,7 +11,7 @@ from pathlib import Path
 import pytest
 from conftest import unavailable
 from lammps_jobs import Job, assert_matches, expected, needs_lmp
-from models import random_model, rattled_alloy
+from models import random_model, random_response, rattled_alloy
 
 from deltace.cli import main
 from deltace.lammps import LOADER, PAIR_LIBRARY, checking, plugin_folder
@@ -156,6 +156,18 @@ def test_a_build_against_the_wrong_source_tree_is_not_kept(
     assert not (tmp_path / "out" / PAIR_LIBRARY).exists()
 
 
+def test_a_compute_class_of_another_layout_is_refused(command, tmp_path, monkeypatch):
+    headers = distribution("lammps").locate_file("lammps/include/lammps")
+    path = shutil.copytree(headers, tmp_path / "src") / "compute.h"
+    path.write_text(path.read_text().replace("int peratom_flag;", "long added; int peratom_flag;"))
+    monkeypatch.setenv("CXXFLAGS", "-O0")
+    assert command("--build", tmp_path, "-o", tmp_path / "out")[0] == 0
+    load = f"plugin clear\nplugin load out/{LOADER}"
+    job = Job(tmp_path).start(rattled_alloy(SI_GE), SI_GE, before=load)
+    output = job.add("compute response all deltace/response").failure()
+    assert "its Compute class has other fields" in output
+
+
 def test_clear_frees_the_model(tmp_path):
     job = Job(tmp_path, first=MODEL, second=random_model(SI_GE, degree=7))
     for cycle in range(40):
@@ -189,8 +201,9 @@ def test_steps_allocate_nothing(tmp_path, monkeypatch):
     monkeypatch.setenv("LD_PRELOAD", str(counter))
 
     def allocations(steps):
-        job = Job(tmp_path, model=MODEL).start(rattled_alloy(SI_GE, 4), SI_GE)
-        job.use("model.dace Si Ge").add("fix move all npt temp 9 9 1 iso 0 0 10")
+        job = Job(tmp_path, model=random_response(SI_GE, "fixed"))
+        job.start(rattled_alloy(SI_GE, 4), SI_GE).use("model.dace Si Ge", "field 0.01 0 0")
+        job.add("fix move all npt temp 9 9 1 iso 0 0 10", "compute response all deltace/response")
         job.add("velocity all create 9 1", f"run {steps} post no").run(threads=2)
         return int(re.search(r"allocations by lmp: (\d+)", job.output)[1])
 
