@@ -7,6 +7,7 @@ from deltace.errors import DataError, DeltaceError, ModelError, StructureError
 
 if TYPE_CHECKING:
     from deltace.calculator import Calculator
+    from deltace.descriptors import Describer, Descriptors, describe
     from deltace.fitting import fit
     from deltace.loading import load
     from deltace.model import Model
@@ -15,15 +16,26 @@ __all__ = [
     "Calculator",
     "DataError",
     "DeltaceError",
+    "Describer",
+    "Descriptors",
     "Model",
     "ModelError",
     "StructureError",
+    "describe",
     "fit",
     "load",
 ]
 
 # Imported on first use: `lmp` imports this package at every start, only to find the plugin.
-_MODULES = {"Calculator": "calculator", "Model": "model", "fit": "fitting", "load": "loading"}
+_MODULES = {
+    "Calculator": "calculator",
+    "Describer": "descriptors",
+    "Descriptors": "descriptors",
+    "Model": "model",
+    "describe": "descriptors",
+    "fit": "fitting",
+    "load": "loading",
+}
 
 
 def __getattr__(name: str) -> Any:

@@ -63,10 +63,8 @@ class _Choice:
             if chain not in built:
                 which, l = chain[-1]
                 node, earlier = self.densities[which], nodes_of(chain[:-1]) if chain[1:] else ()
-                if earlier and graph.nodes[earlier[-1]].l < graph.nodes[node].l:
-                    node = graph.couple(l, node, earlier[-1])
-                elif earlier:
-                    node = graph.couple(l, earlier[-1], node)
+                if earlier:
+                    node = graph.couple_either_way(l, earlier[-1], node)
                 built[chain] = (*earlier, node)
             return built[chain]
 

@@ -51,6 +51,11 @@ class Graph:
         """The product of two nodes with degree l. The left's l must be at least the right's."""
         return self._add((_COUPLING, l, left, right), _COUPLING, l, left, right)
 
+    def couple_either_way(self, l: int, first: int, second: int) -> int:
+        """As `couple`, with the node of higher l on the left. The order changes only the sign."""
+        swaps = self.nodes[first].l < self.nodes[second].l
+        return self.couple(l, second, first) if swaps else self.couple(l, first, second)
+
     def component(self, node: int, m: int) -> int:
         """One component, of order m from -l to l, as a scalar."""
         l = self.nodes[node].l

@@ -42,17 +42,17 @@ class Invariants:
 
 
 @cache
-def _chains(factors: Pattern) -> dict[int, list[Chain]]:
+def chains(factors: Pattern) -> dict[int, list[Chain]]:
     """Every way to couple the factors from left to right, by the final l."""
     *head, (l, which) = factors
     if not head:
         return {l: [((which, l),)]}
     squares = head == [(l, which)]
     by_l: dict[int, list[Chain]] = {}
-    for so_far, chains in _chains(tuple(head)).items():
+    for so_far, earlier in chains(tuple(head)).items():
         # The odd couplings of a block with itself vanish.
         for total in range(abs(so_far - l), so_far + l + 1, 2 if squares else 1):
-            by_l.setdefault(total, []).extend((*chain, (which, total)) for chain in chains)
+            by_l.setdefault(total, []).extend((*chain, (which, total)) for chain in earlier)
     _require_few(sum(map(len, by_l.values())) // 25, factors)
     return by_l
 
@@ -78,7 +78,7 @@ def _splits(pattern: Pattern) -> list[tuple[Pattern, Pattern]]:
 
 
 def _pairings(left: Pattern, right: Pattern) -> list[tuple[Chain, Chain]]:
-    lefts, rights = _chains(left), _chains(right)
+    lefts, rights = chains(left), chains(right)
     shared = sorted(lefts.keys() & rights.keys())
     _require_few(sum(len(lefts[l]) * len(rights[l]) for l in shared), left + right)
     return [(a, b) for l in shared for a in lefts[l] for b in rights[l] if left != right or a <= b]

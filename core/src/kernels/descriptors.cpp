@@ -9,6 +9,7 @@
 namespace deltace::DELTACE_ISA {
 namespace {
 
+constexpr int kPrefetchAhead = 24;
 constexpr int kVoigtAxes[6][2] = {{0, 0}, {1, 1}, {2, 2}, {1, 2}, {0, 2}, {0, 1}};
 
 /// The start of a row for each lane; null for a lane with nothing to store.
@@ -21,7 +22,10 @@ DELTACE_INLINE void add_block(Vector (&features)[kLanes], const FeatureBlock& bl
   transpose(features);
   DELTACE_UNROLL
   for (int lane = 0; lane < kLanes; ++lane) {
-    if (rows.of[lane]) add_to_row(features[lane], block.count, rows.of[lane] + offset);
+    if (!rows.of[lane]) continue;
+    // More rows are in progress than the hardware's prefetcher follows.
+    __builtin_prefetch(rows.of[lane] + offset + kPrefetchAhead, 1);
+    add_to_row(features[lane], block.count, rows.of[lane] + offset);
   }
 }
 
