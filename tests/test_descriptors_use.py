@@ -11,13 +11,13 @@ from ase import Atoms
 from ase.build import bulk, molecule
 from conftest import ROOT
 from labelled import emt_frames, labelled
-from models import random_model, rattled_alloy
+from models import random_model, random_response, rattled_alloy
 from numpy.testing import assert_allclose, assert_array_equal
 
 import deltace
-from deltace import DeltaceError, Describer, StructureError, _core, describe
+from deltace import DeltaceError, Describer, StructureError, describe
 from deltace.accuracy import measure_errors
-from deltace.data import read_frames
+from deltace.data import Frame, read_frames
 from deltace.report import data_map
 
 WATER, ETHANOL = molecule("H2O"), molecule("CH3CH2OH")
@@ -230,8 +230,13 @@ def test_the_map_of_a_large_set_is_a_sample_with_the_worst_frame(monkeypatch):
     assert shades.max() == pytest.approx(50e3, rel=0.01)
 
 
-def test_the_map_for_a_model_with_no_terms():
-    (site,) = random_model(("Cu",)).core.sites
-    empty = _core.Site("Cu", 0.0, site.bonds, site.nodes, [], [])
-    figure = map_of(emt_frames(), deltace.Model.from_sites([empty], {}))
-    assert np.ptp(figure.axes[0].collections[0].get_offsets(), axis=0).min() > 0.1
+def test_the_map_for_a_response_alone():
+    model = deltace.Model.from_sites([], {}, response=random_response(PAIR).core.response)
+    clusters = [rattled_alloy(PAIR, seed=seed) for seed in range(5)]
+    frames = [
+        Frame(a.numbers, a.positions, np.zeros((3, 3)), np.zeros(3, bool), dipole=np.ones(3))
+        for a in clusters
+    ]
+    by_group, by_error, _ = data_map.data_map(model, {"test": measure_errors(model, frames)}).axes
+    assert np.ptp(by_group.collections[0].get_offsets(), axis=0).min() > 0.1
+    assert by_error.get_title() == "Error of the dipole"

@@ -12,7 +12,7 @@ from matplotlib.ticker import LogLocator
 from numpy.typing import NDArray
 from scipy.linalg import eigh
 
-from deltace.accuracy import UNITS, Errors, components
+from deltace.accuracy import NAMES, UNITS, Errors, components
 from deltace.arrays import Floats
 from deltace.data.frame import Frame
 from deltace.descriptors import Describer
@@ -124,7 +124,7 @@ def data_map(model: Model, sets: Mapping[str, Errors]) -> Figure:
         )
         bar.set_label(f"RMSE ({UNITS[label][0]})")
         bar.minorticks_off()
-        ax.set_title(f"Error of the {label}")
+        ax.set_title(f"Error of the {NAMES[label]}")
     for ax in axes:
         ax.set_xlabel(f"first component ({shares[0]:.0%} of the variance)")
     axes[0].set(title="Group", ylabel=f"second component ({shares[1]:.0%})")
