@@ -61,7 +61,7 @@ def choices(model):
 
 
 def test_learned_radial_functions_beat_fixed_ones():
-    train, unseen = emt_frames(("Cu", "Au"), 40), emt_frames(("Cu", "Au"), 6, seed=1)
+    train, unseen = emt_frames(("Cu", "Au"), 80), emt_frames(("Cu", "Au"), 6, seed=1)
     fixed, learned = (
         errors(deltace.fit(train, size="small", **QUICK | {"radial_steps": steps}), unseen)[1]
         for steps in (0, 4)

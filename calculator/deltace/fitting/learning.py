@@ -10,11 +10,11 @@ from scipy.linalg import cho_factor, cho_solve, cholesky, null_space, solve_tria
 from deltace.arrays import Floats
 from deltace.fitting.basis import Basis
 from deltace.fitting.equations import Columns, Equations
-from deltace.fitting.pairs import Pairs
+from deltace.fitting.pairs import FEW_ELEMENTS, Pairs
 from deltace.fitting.solver import Solution
 from deltace.fitting.terms import Channel
 
-_MOST_PARAMETERS = 3000  # beyond this, all centres share their radial functions
+_MOST_PARAMETERS = 3000  # beyond this, the centres of many elements share their radial functions
 _DEPARTURE = 0.1  # in an alloy, the size of the steps of departures beside the common part's
 _ROUGHNESS = 2.0
 
@@ -59,7 +59,7 @@ def orthonormal_mixing(
 
 def varied_columns(basis: Basis, weights: Floats) -> Columns:
     varied = len(basis.many.channels) * basis.elements * basis.resolution
-    tied = varied * basis.elements > _MOST_PARAMETERS and not basis.pairs.is_alloy
+    tied = varied * basis.elements > _MOST_PARAMETERS and basis.elements > FEW_ELEMENTS
     return Columns(basis.varied_model(weights), varied, tied)
 
 

@@ -18,7 +18,8 @@ from deltace.errors import DataError
 REACH = 8.0  # Å; the longest distance that is counted
 TOO_CLOSE = 0.1  # Å
 _NONMETALS = frozenset("H He B C N O F Ne Si P S Cl Ar As Se Br Kr Te I Xe".split())  # noqa: SIM905
-_MOST_IN_ALLOY = 5  # more elements share one embedding, and have no parts by centre
+FEW_ELEMENTS = 5  # more elements share one embedding, and have no parts by centre
+_MOLECULAR = 0.2  # neighbours for each cubed spacing in REACH cubed; water has 0.4, diamond 2.7
 _BINS = 400
 _ENDS = np.linspace(0, REACH, _BINS + 1)
 _FARTHEST_CONTACT = 1.6  # covalent lengths; pairs that stay farther apart still get this close
@@ -54,7 +55,12 @@ class Pairs:
     @cached_property
     def is_alloy(self) -> bool:
         """Whether there are a few metals, so that one's data says something about another."""
-        return 1 < len(self.numbers) <= _MOST_IN_ALLOY and not _NONMETALS.intersection(self.symbols)
+        return 1 < len(self.numbers) <= FEW_ELEMENTS and not _NONMETALS.intersection(self.symbols)
+
+    @cached_property
+    def is_molecular(self) -> bool:
+        """Whether the atoms fill little of the space round them, as in separate molecules."""
+        return bool(self.histogram.sum() * (self.spacing / REACH) ** 3 < _MOLECULAR)
 
     def parts(self, centre: int) -> Floats:
         """What a centre's functions of each neighbour are sums of, by [neighbour, part].

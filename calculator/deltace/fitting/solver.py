@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 from numpy.typing import NDArray
 from scipy.linalg import lapack
-from scipy.linalg.blas import daxpy, dsymv, dtrmm
+from scipy.linalg.blas import dsymv, dtrmm
 
 from deltace.arrays import Floats
 from deltace.errors import DataError
@@ -17,6 +17,7 @@ from deltace.fitting.examples import ENERGY
 #: normal equations. So bounded, their solution predicts as a QR factorisation's does.
 RIDGE = 1e-13
 _LEAST_NOISE = 1e-6  # eV per atom, or eV/Å
+_STRIP = 32  # columns of the system that are summed at once, within the cache
 
 
 @dataclass(frozen=True)
@@ -24,20 +25,23 @@ class Solution:
     """The posterior for one choice of weights and prior. Arrays hold the columns in use."""
 
     equations: Equations
-    columns: NDArray[np.intp]
+    columns: NDArray[np.intp]  #: In rising order.
     #: By kind, the precision of a row.
     balance: Floats
     precisions: Floats
 
     def system(self) -> Floats:
         """The upper triangle of the posterior's precision, bordered by the labels' column."""
-        total = np.zeros_like(self.equations.grams[0])
-        for precision, gram in zip(self.balance, self.equations.grams, strict=True):
-            if precision:
-                daxpy(gram.ravel("F"), total.ravel("F"), a=precision)
-        if len(self.columns) < self.equations.width:
-            kept = np.append(self.columns, self.equations.width)
-            total = total.T[np.ix_(kept, kept)].T
+        kept = np.append(self.columns, self.equations.width)
+        parts = [(p, gram.T) for p, gram in zip(self.balance, self.equations.grams, strict=True)]
+        total = np.zeros((len(kept), len(kept)), order="F")
+        for start in range(0, len(kept), _STRIP):
+            strip = kept[start : (end := start + _STRIP)]
+            summed = np.zeros((len(strip), strip[-1] + 1))
+            for precision, gram in parts:
+                if precision:
+                    summed += precision * gram[strip, : strip[-1] + 1]
+            total.T[start:end, :end] = summed.take(kept[:end], axis=1)
         diagonal = np.arange(len(self.columns))
         total[diagonal, diagonal] += self.bounded_precisions
         total[-1, -1] = 2 * total[-1, -1] + 1  # keeps the bordered matrix definite
@@ -56,7 +60,7 @@ class Solution:
     @cached_property
     def root(self) -> Floats:
         """The upper triangular square root of the posterior's covariance, bordered by -weights."""
-        factor, failure = lapack.dpotrf(self.system(), overwrite_a=True)
+        factor, failure = lapack.dpotrf(self.system(), overwrite_a=True, clean=False)
         if failure:
             raise DataError("the fit has no solution: the labels or weights are too extreme")
         factor[-1, -1] = 1

@@ -17,6 +17,8 @@ _OFFSET_PRECISION = 1e-2  # per eV²
 _LEAST_ENERGY_PRECISION = 1e4 * _OFFSET_PRECISION
 _FIRST_ERRORS = np.array([0.02, 0.1, 0.1])  # as shares of the labels
 _FIRST_PRECISION = 1e-6  # as a share of what the data adds
+# Beside a two-body term's diagonal. Below it, a term vanishes on all the data, as by symmetry.
+_ROUNDING = 1e-20
 _ENERGY_SHARES = (0.03, 0.1, 0.3, 1.0, 3.0)
 _ENERGY_IMPORTANCE = 0.3  # a force error of 1 % more buys an energy error of 1 / this % less
 
@@ -48,7 +50,9 @@ class Tuner:
         errors = _FIRST_ERRORS * np.sqrt(labels / np.maximum(equations.counts, 1)) + 1e-5
         balance = self.balance(equations.counts, errors)
         diagonal = Solution(equations, np.arange(basis.width), balance, np.zeros(0)).diagonal
-        precisions, used = _FIRST_PRECISION * diagonal, diagonal > 0
+        by_site = diagonal.reshape(basis.elements, -1)
+        used = (by_site > _ROUNDING * by_site[:, : basis.first_many].max(axis=1)[:, None]).ravel()
+        precisions = _FIRST_PRECISION * diagonal
         precisions[:: basis.site_width] = _OFFSET_PRECISION
         used[:: basis.site_width] = np.logical_not(self.fixed_offsets)
         return Solution(equations, np.flatnonzero(used), balance, precisions[used])
@@ -81,8 +85,12 @@ class Tuner:
         return best
 
 
-def loss(solution: Solution) -> float:
-    """The logarithm of a typical error: of the forces mostly, where there are any."""
+def loss(solution: Solution, errors: Floats | None = None) -> float:
+    """The logarithm of a typical error: of the forces mostly, where there are any.
+
+    The errors by kind are the solution's own, unless others are given.
+    """
+    errors = solution.errors if errors is None else errors
     counts = solution.equations.counts
     importance = (counts > 0) * np.array([_ENERGY_IMPORTANCE, 1.0, 0.02])
-    return float(importance @ np.log(solution.errors) / importance.sum())
+    return float(importance @ np.log(errors) / importance.sum())

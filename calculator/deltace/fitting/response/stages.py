@@ -51,6 +51,11 @@ class ResponseTraining(Training):
 class ResponseSizing(Sizing):
     training: ResponseTraining
 
+    @property
+    def _is_molecular(self) -> bool:
+        """The larger bases of molecules need the many labels that forces bring."""
+        return False
+
     def _terms(self, count: int, degree: float = np.inf, *, learning: bool = False) -> Terms:
         degrees = {
             Channel(l, n): 1 + 0.6 * l + 0.7 * n
@@ -103,7 +108,13 @@ class ResponseStages(Stages):
     def trusted(self, examples: Sequence[Example], fit: Fit | None) -> list[Example]:
         return super().trusted(examples, fit) if fit else list(examples)
 
+    def _guesses(self, examples: Sequence[Example], fit: Fit) -> list[Example]:
+        return []
+
+    def _last_solution(self, basis: Basis, examples: list[Example], learned: Fit) -> Solution:
+        return self._fit(basis, examples, "all data", 5).solution
+
     def quick(self, examples: Sequence[Example], cutoffs: Floats) -> Fit:
         """With the modest basis, and radial functions as they come."""
-        basis = self._basis(cutoffs, self.sizing.learning_terms(), {})
+        basis = self._basis(cutoffs, self.sizing.learning_rounds()[0].many, {})
         return self._fit(basis, examples, "labels", 3)
