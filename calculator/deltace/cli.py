@@ -12,13 +12,14 @@ from deltace.errors import DeltaceError
 # Each is a module of deltace.commands with add_arguments(parser) and run(arguments).
 # Only the one in use is imported.
 COMMANDS = {
-    "fit": "fit a potential to energies, forces and stresses",
+    "fit": "fit energies, forces and stresses, or responses such as dipoles",
     "test": "print a model's errors on labelled structures",
     "convert": "turn a PACE or MTP potential into a .dace file",
     "info": "describe a model",
     "potentials": "list the ready-made potentials, or print the path of one",
     "plugin": "check the LAMMPS plugin against a binary, and print its path",
     "ipi": "give forces to i-PI, in its process or over a socket",
+    "spectrum": "compute an IR or Raman spectrum, harmonic or from a trajectory",
 }
 
 
