@@ -4,6 +4,7 @@ add_library(deltace_core STATIC
   src/buffer.cpp
   src/describer.cpp
   src/embedding.cpp
+  src/error_evaluator.cpp
   src/evaluator.cpp
   src/hessian_builder.cpp
   src/joined_atoms.cpp
@@ -25,8 +26,8 @@ target_link_libraries(deltace_core PUBLIC Threads::Threads)
 
 # One build of the kernels. The core chooses among the builds when a model is loaded.
 function(add_kernels isa name)
-  add_library(deltace_${isa} OBJECT src/kernels/coupling.cpp src/kernels/descriptors.cpp
-    src/kernels/pipeline.cpp)
+  add_library(deltace_${isa} OBJECT src/kernels/committee.cpp src/kernels/coupling.cpp
+    src/kernels/descriptors.cpp src/kernels/pipeline.cpp)
   target_include_directories(deltace_${isa} PRIVATE include)
   target_compile_definitions(deltace_${isa} PRIVATE DELTACE_ISA=${isa} DELTACE_ISA_NAME="${name}")
   # Always optimised: the kernels rely on inlining, and a library function left out of line here

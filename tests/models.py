@@ -99,6 +99,28 @@ def random_response(elements=("Si",), charges="varying", degree=6, cutoff=4.2):
     return Model.from_sites(random_model(elements).core.sites, {}, response=sites)
 
 
+@cache
+def random_error_bars(elements=("Si",), shortest=1.9, degree=6, *, shared=True):
+    """random_model with limits, two members, and a posterior over its own terms."""
+    plain = random_model(elements, degree=degree, shared=shared)
+    sites = plain.core.sites
+    rng, committee = np.random.default_rng(1), []
+    embedding = _core.Embedding([_core.EmbeddingFunction()] * 4)
+    for site in sites:
+        terms = [(*term[:2], output) for output in range(4) for term in site.terms]
+        weights = np.tile(site.weights, 4) * rng.normal(size=len(terms))
+        committee.append(
+            _core.Site(site.element, 0, site.bonds, site.nodes, terms, weights, embedding)
+        )
+    width, count = sum(len(site.terms) for site in sites), len(sites)
+    uncertainty = _core.Uncertainty(
+        [_core.Limits(shortest - 0.2 * (k + np.arange(count)), []) for k in range(count)],
+        _core.Committee(committee, 1.5 + np.arange(count), 0.7),
+        _core.Posterior(sites, rng.normal(size=width * (width + 1) // 2), [0.01, 0.1, 0]),
+    )
+    return Model.from_sites(sites, {}, uncertainty=uncertainty)
+
+
 def switched_embedding(kind):
     functions = [
         _core.EmbeddingFunction(_core.Shape.LINEAR, 0.7),

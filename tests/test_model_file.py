@@ -4,6 +4,7 @@ import os
 import struct
 import zlib
 from contextlib import suppress
+from itertools import chain
 
 import numpy as np
 import pytest
@@ -15,6 +16,7 @@ from numpy.testing import assert_array_equal
 
 import deltace
 from deltace import Calculator, DeltaceError, Model, ModelError, StructureError, _core
+from deltace.posterior import Posterior
 
 MODEL = random_model(("Si", "C"), degree=6, embedding="nearest")
 GOOD = MODEL.core.to_bytes()
@@ -25,21 +27,59 @@ def sealed(payload, version=_core.FORMAT_VERSION):
     return b"\x89DACE\r\n\x1a" + header + payload
 
 
-def version_1_file():
-    """Written from docs/model-file.md alone: E = -1.5 + 2 Σ (3 - r)², for r below 3."""
+def array(code, *items, fields=1):
+    return struct.pack(f"<Q{len(items)}{code}", len(items) // fields, *items)
 
-    def array(code, *items, fields=1):
-        return struct.pack(f"<Q{len(items)}{code}", len(items) // fields, *items)
 
-    def count(number):
-        return struct.pack("<Q", number)
+def count(number):
+    return struct.pack("<Q", number)
 
-    bond = array("d", 1.0, 3.0) + struct.pack("<ii", 2, 1) + array("d", 1.0, -2.0, 1.0)
+
+def pair_sites(terms, offset=0, outputs=1, table="d"):
+    """One site, Ar. Its nodes are 1, Σ (3 - r)² for r below 3, and the trace of the probe."""
+    bond = array("d", 1.0, 3.0) + struct.pack("<ii", 2, 1) + array(table, 1.0, -2.0, 1.0)
     bond += array("i", 0, 1, fields=2) + struct.pack("<dd", 0, 0)
-    site = array("B", *b"Ar") + struct.pack("<d", -1.5) + count(1) + bond
-    site += array("i", 0, 0, 0, 0, 1, 0, 0, 0, fields=4) + array("i", 1, 0, 0, fields=3)
-    site += array("d", 2.0) + count(1) + struct.pack("<idd", 0, 1, 1) + struct.pack("<idd", 0, 0, 0)
-    return sealed(array("B", *b'{"note": "pair"}') + count(1) + site, version=1)
+    nodes = [(0, 0, 0, 0), (1, 0, 0, 0), (4, 0, 2, 0)][: 1 + max(max(t[:2]) for t in terms)]
+    site = array("B", *b"Ar") + struct.pack("<d", offset) + count(1) + bond
+    site += array("i", *chain(*nodes), fields=4) + array("i", *chain(*terms), fields=3)
+    site += array("d", *terms.values()) + count(outputs) + outputs * struct.pack("<idd", 0, 1, 1)
+    return count(1) + site + struct.pack("<idd", 0, 0, 0)
+
+
+def version_1_file():
+    """Written from docs/model-file.md alone: E = -1.5 + 2 Σ (3 - r)²."""
+    return sealed(array("B", *b'{"note": "pair"}') + pair_sites({(1, 0, 0): 2.0}, -1.5), version=1)
+
+
+def version_2_file(shortest=2.0, zone=(0, 0, 1.0, np.inf), scale=3.0, root=(1.0, 2.0, 3.0)):
+    """Likewise, with a response, limits, a committee of one, and a posterior."""
+    payload = version_1_file()[24:] + pair_sites({(1, 2, 0): 4.0})
+    payload += count(1) + array("d", shortest) + count(1) + struct.pack("<iidd", *zone)
+    payload += pair_sites({(0, 0, 0): 0.5, (0, 0, 1): 0.25, (1, 0, 2): 0.1}, outputs=3, table="f")
+    payload += array("d", scale) + struct.pack("<d", 7.0)
+    payload += pair_sites({(0, 0, 0): 0.0, (1, 0, 0): 0.0}, table="f")
+    return sealed(payload + array("f", *root) + struct.pack("<3d", 0.5, 0, 0), version=2)
+
+
+def argon(distance):
+    return [18, 18], [[0, 0, 0], [0, 0, distance]], np.zeros((3, 3)), [False] * 3
+
+
+def test_format_version_2_opens_with_its_meaning():
+    model = Model(_core.parse_model(version_2_file(), "sample"))
+    assert model.core.to_bytes() == version_2_file()
+    evaluator = model.evaluator()
+    assert evaluator.compute(*argon(2.5), False)[0] == pytest.approx(-2)
+    assert not evaluator.departure
+    for distance, words in (2.2, "more crowded"), (1.9, "1.90 Å apart"):
+        evaluator.compute(*argon(distance), False)
+        assert words in evaluator.departure
+    assert model.responder().respond(*argon(2.5), 0)[1] == pytest.approx(2 * np.eye(3))
+    energy_error, force_errors = model.error_evaluator().compute(*argon(2.5))
+    assert energy_error == pytest.approx(np.hypot(2 * 0.25, 7 * 2 * 0.1 * 0.25))
+    assert force_errors == pytest.approx(2 * [np.hypot(0.5, 3 * 0.2 / np.sqrt(3))])
+    rows = Posterior(model).rows(Atoms("Ar2", argon(2.5)[1]))
+    assert rows == pytest.approx(np.array([[2, 2 * 2 + 0.5 * 3]]))
 
 
 def test_format_version_1_opens_with_its_meaning(tmp_path):
@@ -72,6 +112,12 @@ def test_a_saved_model_is_unchanged(tmp_path):
         (sealed(GOOD[24:], version=99), "version 99 is newer .* Upgrade"),
         (sealed(GOOD[24:] + b"\0"), "left over"),
         (sealed(struct.pack("<Q", 2**62)), "too long"),
+        (version_2_file(shortest=np.nan), "need a distance"),
+        (version_2_file(zone=(1, 0, 0, 1)), "invalid zone"),
+        (version_2_file(zone=(0, 3, 0, 1)), "invalid zone"),
+        (version_2_file(scale=-1), "invalid scales"),
+        (version_2_file(root=(1, 2)), "2 numbers for 2 terms"),
+        (version_2_file(root=(1, 2, np.inf)), "not finite"),
         (_core.Model(MODEL.core.sites, b"\xff").to_bytes(), "metadata"),
         (_core.Model(MODEL.core.sites, "[" * 100000).to_bytes(), "metadata"),
     ],
@@ -108,6 +154,16 @@ def test_nonsense_with_a_right_checksum_is_refused_or_gives_finite_numbers(place
         model = Model(_core.parse_model(sealed(bytes(payload), version=1), "patched"))
         dimer = Atoms("Ar2", [[0, 0, 0], [0, 0, 2.5]], calculator=Calculator(model))
         assert np.isfinite([dimer.get_potential_energy(), *dimer.get_forces().ravel()]).all()
+
+
+@settings(max_examples=300)
+@given(st.integers(0, len(version_2_file()) - 25), st.binary(min_size=1, max_size=8))
+def test_nonsense_in_error_bars_is_refused_or_gives_finite_numbers(place, patch):
+    payload = bytearray(version_2_file()[24:])
+    payload[place : place + len(patch)] = patch
+    with suppress(ModelError, StructureError):
+        model = Model(_core.parse_model(sealed(bytes(payload)), "patched"))
+        assert np.isfinite(np.append(*model.error_evaluator().compute(*argon(2.5)))).all()
 
 
 def test_a_failed_save_keeps_the_old_file(tmp_path, monkeypatch):

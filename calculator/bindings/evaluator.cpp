@@ -64,6 +64,7 @@ class AseEvaluator {
     return py::make_tuple(view(matrix.blocks), view(matrix.columns), view(matrix.row_starts));
   }
 
+  const std::string& departure() const { return runner_.departure(); }
   const StructureEvaluator& core() const { return evaluator_; }
 
  private:
@@ -80,6 +81,7 @@ void bind_evaluator(py::module_& module) {
            "symbols"_a, "threads"_a = 1, "skin"_a = 0.0, "instruction_set"_a = "",
            py::call_guard<py::gil_scoped_release>())
       .def("compute", &AseEvaluator::compute)
+      .def_property_readonly("departure", &AseEvaluator::departure)
       .def("hessian", &AseEvaluator::hessian)
       .def("design", &AseEvaluator::design, "numbers"_a, "positions"_a, "cell"_a, "pbc"_a,
            "varied"_a = 0, "scales"_a = py::none(), "energy_only"_a = false, "by_atom"_a = false,

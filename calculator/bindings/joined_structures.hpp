@@ -53,10 +53,15 @@ class JoinedRunner {
       const std::lock_guard lock(mutex_);
       task(structures);
     } catch (const MemberError& error) {
-      const auto first = structures[error.structure].sites - sites.data();
-      throw StructureError("structure " + std::string(py::str(labels[error.structure])) + ": " +
-                           elements_.describe(error, numbers.data() + first));
+      throw StructureError(describe(arrays, error));
     }
+  }
+
+  std::string describe(const JoinedArrays& arrays, const MemberError& error) const {
+    const int* const counts = arrays.counts.data();
+    const auto first = std::accumulate(counts, counts + error.structure, py::ssize_t(0));
+    return "structure " + std::string(py::str(arrays.labels[error.structure])) + ": " +
+           elements_.describe(error, arrays.numbers.data() + first);
   }
 
  private:

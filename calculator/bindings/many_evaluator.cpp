@@ -22,17 +22,22 @@ class AseManyEvaluator {
         virials({size, py::ssize_t(6)});
     const ManyResults out{energies.mutable_data(), virials.mutable_data(),
                           site_energies.mutable_data(), forces.mutable_data()};
-    runner_.run({counts, numbers, positions, cells, periodic, labels},
-                [&](const auto& structures) { evaluator_.compute(structures, out); });
+    const JoinedArrays arrays{counts, numbers, positions, cells, periodic, labels};
+    std::optional<MemberError> found;
+    runner_.run(arrays,
+                [&](const auto& structures) { found = evaluator_.compute(structures, out); });
+    departure_ = found ? runner_.describe(arrays, *found) : "";
     for (py::ssize_t s = 0; s < size; ++s) to_voigt(out.virials + 6 * s);
     return py::make_tuple(energies, site_energies, forces, virials);
   }
 
+  const std::string& departure() const { return departure_; }
   long builds() const { return evaluator_.builds(); }
 
  private:
   ManyEvaluator evaluator_;
   JoinedRunner runner_;
+  std::string departure_;  ///< Guarded by the GIL.
 };
 
 }  // namespace
@@ -42,6 +47,7 @@ void bind_many_evaluator(py::module_& module) {
       .def(py::init<const Model&, std::vector<std::string>, int, double>(), "model"_a, "symbols"_a,
            "threads"_a, "skin"_a, py::call_guard<py::gil_scoped_release>())
       .def("compute", &AseManyEvaluator::compute)
+      .def_property_readonly("departure", &AseManyEvaluator::departure)
       .def_property_readonly("list_builds", &AseManyEvaluator::builds);
 }
 

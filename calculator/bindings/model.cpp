@@ -134,13 +134,16 @@ void bind_model(py::module_& module) {
   bind_embedding(module);
   bind_bond(module);
   bind_site(module);
+  bind_uncertainty(module);
   py::class_<Model>(module, "Model")
-      .def(py::init([](Sites sites, std::string metadata, Sites response) {
-             Model model{std::move(sites), std::move(response), std::move(metadata)};
+      .def(py::init([](Sites sites, std::string metadata, Sites response, Uncertainty uncertainty) {
+             Model model{std::move(sites), std::move(response), std::move(metadata),
+                         std::move(uncertainty)};
              validate(model);
              return model;
            }),
-           "sites"_a, "metadata"_a, "response"_a = Sites{})
+           "sites"_a, "metadata"_a, "response"_a = Sites{}, "uncertainty"_a = Uncertainty{})
+      .def_readonly("uncertainty", &Model::uncertainty)
       .def_readonly("response", &Model::response)
       .def_readonly("sites", &Model::sites)
       .def_property_readonly("metadata",

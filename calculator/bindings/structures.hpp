@@ -59,13 +59,21 @@ class StructureRunner {
       totals = task(structure, out);
       for (py::ssize_t k = 0; k < virial_count; ++k) to_voigt(out.virials + 6 * k);
     });
+    departure_.clear();
+    if (totals.departure.atom >= 0) {
+      departure_ = elements_.describe(totals.departure.described(), arrays.numbers.data());
+    }
     to_voigt(totals.virial.data());
     std::copy_n(totals.virial.data(), 6, virial.mutable_data());
     return py::make_tuple(totals.energy, energies, forces, virial, virials);
   }
 
+  /// That of the last `results` in words, or nothing.
+  const std::string& departure() const { return departure_; }
+
  private:
   Elements elements_;
+  std::string departure_;  ///< Guarded by the GIL.
   std::vector<int> sites_;
   std::mutex mutex_;
 };

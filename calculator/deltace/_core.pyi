@@ -15,6 +15,7 @@ MAX_CUTOFF: float
 MAX_DENSITY_L: int
 MAX_ELEMENTS: int
 MAX_INTERVALS: int
+NO_ERROR_BARS: str
 
 class Shape(enum.Enum):
     LINEAR = 0
@@ -95,13 +96,57 @@ class Site:
         embedding: Embedding = ...,
     ) -> None: ...
 
+class Cause(enum.Enum):
+    CROWDED = 0
+    SPARSE = 1
+    LOW_ENERGY = 2
+
+class Zone:
+    output: int
+    cause: Cause
+    low: float
+    high: float
+    def __init__(self, output: int, cause: Cause, low: float, high: float) -> None: ...
+
+class Limits:
+    shortest: list[float]
+    zones: list[Zone]
+    def __init__(self, shortest: Sequence[float], zones: Sequence[Zone]) -> None: ...
+
+class Committee:
+    sites: list[Site]
+    force_scales: list[float]
+    energy_scale: float
+    def __init__(
+        self, sites: Sequence[Site], force_scales: Sequence[float], energy_scale: float
+    ) -> None: ...
+
+class Posterior:
+    sites: list[Site]
+    root: NDArray[np.float32]
+    noise: list[float]
+    def __init__(self, sites: Sequence[Site], root: ArrayLike, noise: Sequence[float]) -> None: ...
+
+class Uncertainty:
+    limits: list[Limits]
+    committee: Committee
+    posterior: Posterior
+    def __init__(
+        self, limits: Sequence[Limits] = ..., committee: Committee = ..., posterior: Posterior = ...
+    ) -> None: ...
+
 class Model:
     sites: list[Site]
+    uncertainty: Uncertainty
     response: list[Site]
     metadata: bytes
     cutoff: float
     def __init__(
-        self, sites: Sequence[Site], metadata: str | bytes, response: Sequence[Site] = ...
+        self,
+        sites: Sequence[Site],
+        metadata: str | bytes,
+        response: Sequence[Site] = ...,
+        uncertainty: Uncertainty = ...,
     ) -> None: ...
     def to_bytes(self) -> bytes: ...
 
@@ -110,6 +155,8 @@ class Evaluator:
 
     instruction_set: str
     list_builds: int
+    #: Which atoms of the last `compute` were outside the training data, and why; or else empty.
+    departure: str
     def __init__(
         self,
         model: Model,
@@ -154,9 +201,26 @@ class Evaluator:
     ) -> tuple[Floats, ArrayLike, ArrayLike]:
         """3 × 3 blocks in compressed rows: their entries, their columns, and where rows start."""
 
+class ErrorEvaluator:
+    """As Evaluator, for a model's error bars."""
+
+    def __init__(
+        self,
+        model: Model,
+        symbols: Sequence[str],
+        threads: int = 1,
+        skin: float = 0,
+        instruction_set: str = "",
+    ) -> None: ...
+    def compute(
+        self, numbers: ArrayLike, positions: ArrayLike, cell: ArrayLike, pbc: ArrayLike, /
+    ) -> tuple[float, Floats]:
+        """One standard deviation of the energy, and of a force component of each atom."""
+
 class ManyEvaluator:
     """As Evaluator, for structures whose atoms follow one another in the arrays."""
 
+    departure: str
     list_builds: int
     def __init__(self, model: Model, symbols: Sequence[str], threads: int, skin: float) -> None: ...
     def compute(

@@ -47,9 +47,11 @@ class Model:
         inputs: Iterable[PathLike] = (),
         *,
         response: Sequence[_core.Site] = (),
+        uncertainty: _core.Uncertainty | None = None,
     ) -> Self:
         """Check the sites, and record the version of deltace beside the metadata."""
-        return cls(_core.Model(sites, _metadata_text(metadata), response), inputs)
+        text = _metadata_text(metadata)
+        return cls(_core.Model(sites, text, response, uncertainty or _core.Uncertainty()), inputs)
 
     def replaced(
         self,
@@ -62,7 +64,13 @@ class Model:
         core = self.core
         text = core.metadata if metadata is None else _metadata_text(metadata)
         response = core.response if response is None else response
-        return type(self)(_core.Model(core.sites, text, response), [*self.inputs, *inputs])
+        made = _core.Model(core.sites, text, response, core.uncertainty)
+        return type(self)(made, [*self.inputs, *inputs])
+
+    @property
+    def has_error_bars(self) -> bool:
+        """True of fitted potentials, but not of converted ones or files of format version 1."""
+        return bool(self.core.uncertainty.committee.sites)
 
     def save(self, path: PathLike) -> None:
         """Write a .dace file, atomically. No other kind of file is ever replaced."""
@@ -78,6 +86,12 @@ class Model:
     def many_evaluator(self, *, threads: int, skin: float) -> _core.ManyEvaluator:
         """As `evaluator`, for many structures at once."""
         return _core.ManyEvaluator(self.core, chemical_symbols, threads, skin)
+
+    def error_evaluator(
+        self, *, threads: int = 1, skin: float = 0.0, instruction_set: str = ""
+    ) -> _core.ErrorEvaluator:
+        """As `evaluator`, for the error bars. Raises ModelError if the model has none."""
+        return _core.ErrorEvaluator(self.core, chemical_symbols, threads, skin, instruction_set)
 
     def responder(
         self, *, threads: int = 1, skin: float = 0.0, instruction_set: str = ""

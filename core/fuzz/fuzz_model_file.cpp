@@ -59,12 +59,23 @@ void respond(const Model& model, const std::string& instruction_set) {
   responder.couple(sample.structure, 1, field_probe({1, 2, 3}), sample.out);
 }
 
+void state_errors(const Model& model, const std::string& instruction_set) {
+  Sample sample(model.sites);
+  StructureErrors errors(model, {1, instruction_set}, 0.0);
+  const double first = errors.compute(sample.structure, sample.energies);
+  const size_t before = allocations;
+  check(errors.compute(sample.structure, sample.energies) == first, "the error does not repeat");
+  check(allocations == before, "the second error bars allocated");
+}
+
 void evaluate(const Model& model, const std::string& instruction_set) {
   Sample sample(model.sites);
   const Structure& structure = sample.structure;
   const PerAtom& out = sample.out;
   StructureEvaluator evaluator(model, {1, instruction_set}, 0.0);
-  const double energy = evaluator.compute(structure, out).energy;
+  const auto [energy, virial, departure] = evaluator.compute(structure, out);
+  check(departure.atom < kAtoms && departure.neighbour < kAtoms, "no such atom departs");
+  if (departure.atom >= 0) departure.described();
   const size_t before = allocations;
   check(evaluator.compute(structure, out).energy == energy, "the energy does not repeat");
   check(allocations == before, "the second step allocated");
@@ -99,6 +110,7 @@ extern "C" __attribute__((visibility("default"))) int LLVMFuzzerTestOneInput(con
   for (const std::string& instruction_set : instruction_sets()) {
     try {
       if (!model.response.empty()) respond(model, instruction_set);
+      if (!model.uncertainty.committee.sites.empty()) state_errors(model, instruction_set);
       if (!model.sites.empty()) evaluate(model, instruction_set);
     } catch (const AtomError&) {
     } catch (const StructureError&) {

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <exception>
+#include <iomanip>
 #include <utility>
 
 #include "hessian_builder.hpp"
@@ -37,6 +38,23 @@ struct Evaluator::State {
   std::vector<Worker> workers;
   ThreadPool pool;
   std::unique_ptr<HessianBuilder> hessians;
+  decltype(KernelSet::evaluate) evaluate;
+
+  State(const Sites& sites, const Options& options, bool is_committee) {
+    validate(sites);
+    if (options.threads < 1 || options.threads > kMaxThreads) {
+      throw Error(text("threads must be from 1 to ", kMaxThreads, ", not ", options.threads));
+    }
+    kernels = &select_kernels(options.instruction_set);
+    evaluate = is_committee ? kernels->poll : kernels->evaluate;
+    for (const Site& site : sites) {
+      plans.push_back(plan_site(site, kernels->lanes, is_committee));
+      plans.back().first_feature = term_count;
+      term_count += site.terms.size();
+    }
+    workers.resize(options.threads);
+    for (Worker& worker : workers) worker.filling.resize(sites.size());
+  }
 
   /// Calls run(plan, batch) for thread `index`'s shares of the centres, gathered by element.
   template <class Run>
@@ -123,21 +141,32 @@ struct Evaluator::State {
   }
 };
 
-Evaluator::Evaluator(const Sites& sites, const Options& options)
-    : state_(std::make_unique<State>()) {
-  validate(sites);
-  if (options.threads < 1 || options.threads > kMaxThreads) {
-    throw Error(text("threads must be from 1 to ", kMaxThreads, ", not ", options.threads));
-  }
-  state_->kernels = &select_kernels(options.instruction_set);
-  for (const Site& site : sites) {
-    state_->plans.push_back(plan_site(site, state_->kernels->lanes));
-    state_->plans.back().first_feature = state_->term_count;
-    state_->term_count += site.terms.size();
-  }
-  state_->workers.resize(options.threads);
-  for (Worker& worker : state_->workers) worker.filling.resize(sites.size());
+AtomError Departure::described() const {
+  static constexpr const char* kWords[] = {
+      "is far more crowded than any such atom in the training data",
+      "has far fewer near neighbours than any such atom in the training data",
+      "has an energy far below that of any such atom in the training data"};
+  if (cause != Cause::kShortBond) return {atom, -1, kWords[int(cause)]};
+  return {atom, neighbour,
+          text(std::fixed, std::setprecision(2), "are ", distance,
+               " Å apart, far closer than any such pair in the training data (the limit is ",
+               trusted, " Å)")};
 }
+
+Evaluator::Evaluator(const Sites& sites, const Options& options)
+    : state_(std::make_unique<State>(sites, options, false)) {}
+
+Evaluator::Evaluator(const Model& model, const Options& options)
+    : Evaluator(model.potential(), options) {
+  for (size_t site = 0; site < model.uncertainty.limits.size(); ++site) {
+    SitePlan& plan = state_->plans[site];
+    plan.limits = model.uncertainty.limits[site];
+    plan.all_trusted = *std::max_element(plan.limits.shortest.begin(), plan.limits.shortest.end());
+  }
+}
+
+Evaluator::Evaluator(const Committee& committee, const Options& options)
+    : state_(std::make_unique<State>(committee.sites, options, true)) {}
 
 Evaluator::~Evaluator() = default;
 
@@ -146,7 +175,7 @@ Totals Evaluator::compute(const Atoms& atoms, const PerAtom& out) {
   const int threads = state.threads_for(atoms);
   for (int index = 0; index < threads; ++index) state.prepare(index, atoms, out);
   state.run_batches(atoms, threads, [&](const SitePlan& plan, const Batch& batch, Worker& worker) {
-    state.kernels->evaluate(plan, atoms, batch, worker.workspace, worker.tally);
+    state.evaluate(plan, atoms, batch, worker.workspace, worker.tally);
   });
   if (threads > 1) {
     state.pool.run(threads, [&](int index) { state.collect(index, threads, atoms, out); });
@@ -158,6 +187,7 @@ Totals Evaluator::compute(const Atoms& atoms, const PerAtom& out) {
     const Worker& worker = state.workers[index];
     totals.energy += worker.tally.totals.energy;
     for (int k = 0; k < 6; ++k) totals.virial[k] += worker.tally.totals.virial[k];
+    if (totals.departure.atom < 0) totals.departure = worker.tally.totals.departure;
   }
   return totals;
 }
@@ -166,7 +196,7 @@ Totals Evaluator::compute_as(int thread, const Atoms& atoms, const PerAtom& out)
   State& state = *state_;
   Tally tally{out, {}, nullptr};
   state.for_each_batch(atoms, thread, 1, [&](const SitePlan& plan, const Batch& batch) {
-    state.kernels->evaluate(plan, atoms, batch, state.workers[thread].workspace, tally);
+    state.evaluate(plan, atoms, batch, state.workers[thread].workspace, tally);
   });
   return tally.totals;
 }

@@ -26,7 +26,7 @@ template <class Task>
 Totals folded(NeighbourList& list, ImageArrays& with_images, const Structure& structure,
               const PerAtom& out, Task task) {
   PerAtom unfolded;
-  const Totals totals = with_list(list, structure, [&](const Atoms& atoms) {
+  Totals totals = with_list(list, structure, [&](const Atoms& atoms) {
     for (size_t f = 0; f < kPerAtomFields.size(); ++f) {
       const auto [array, width] = kPerAtomFields[f];
       if (!(out.*array)) continue;
@@ -43,6 +43,9 @@ Totals folded(NeighbourList& list, ImageArrays& with_images, const Structure& st
     for (const int owner : list.owners()) {
       for (size_t k = 0; k < width; ++k) target[owner * width + k] += *source++;
     }
+  }
+  for (int* atom : {&totals.departure.atom, &totals.departure.neighbour}) {
+    if (*atom >= 0) *atom = list.owners()[*atom];
   }
   return totals;
 }

@@ -71,6 +71,8 @@ struct KernelSet {
                   SiteHessians&);
   void (*describe)(const DescriptorPlan&, const Atoms&, const Batch&, Workspace&,
                    const DescriptorRows&);
+  /// As `evaluate`, for a committee.
+  void (*poll)(const SitePlan&, const Atoms&, const Batch&, Workspace&, Tally&);
 };
 
 /// Follows Options::instruction_set. Throws Error if this CPU cannot run the one named.

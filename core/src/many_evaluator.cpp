@@ -43,7 +43,17 @@ struct alignas(64) Worker {
   long builds = 0;
   size_t failed_group = 0;
   std::exception_ptr failure;
+  std::optional<MemberError> departure;  ///< That of its earliest structure.
 };
+
+/// The error as its own structure sees it, from one in the worker's group.
+MemberError in_member(const Worker& worker, const Group& group, const AtomError& error) {
+  const std::vector<size_t>& starts = worker.starts;
+  const auto after = std::upper_bound(starts.begin(), starts.end(), size_t(error.atom));
+  const int neighbour = error.neighbour < 0 ? -1 : worker.owners[error.neighbour];
+  return MemberError(group.begin + (after - starts.begin()) - 1,
+                     AtomError(worker.owners[error.atom], neighbour, error.what()));
+}
 
 bool all_near(const double* now, const double* before, size_t count, double limit) {
   return std::equal(now, now + count, before,
@@ -185,26 +195,32 @@ struct ManyEvaluator::State {
     worker.energies.assign(atoms.count, 0);
     const PerAtom unfolded{worker.forces.data(), worker.energies.data()};
     try {
-      if (group.takes_all_threads) {
-        evaluator.compute(atoms, unfolded);
-      } else {
-        evaluator.compute_as(thread, atoms, unfolded);
+      const Totals totals = group.takes_all_threads ? evaluator.compute(atoms, unfolded)
+                                                    : evaluator.compute_as(thread, atoms, unfolded);
+      if (totals.departure.atom >= 0 &&
+          (!worker.departure || group.begin < worker.departure->structure)) {
+        worker.departure = in_member(worker, group, totals.departure.described());
       }
     } catch (const AtomError& error) {
-      const std::vector<size_t>& starts = worker.starts;
-      const auto after = std::upper_bound(starts.begin(), starts.end(), size_t(error.atom));
-      const int neighbour = error.neighbour < 0 ? -1 : worker.owners[error.neighbour];
-      throw MemberError(group.begin + (after - starts.begin()) - 1,
-                        AtomError(worker.owners[error.atom], neighbour, error.what()));
+      throw in_member(worker, group, error);
     }
     for (size_t s = group.begin; s < group.end; ++s) {
       fold(worker, atoms, s - group.begin, s, structures[s].count, out);
     }
   }
+
+  std::optional<MemberError> first_departure() const {
+    const MemberError* first = nullptr;
+    for (const Worker& worker : workers) {
+      if (!worker.departure || (first && first->structure < worker.departure->structure)) continue;
+      first = &*worker.departure;
+    }
+    return first ? std::optional(*first) : std::nullopt;
+  }
 };
 
 ManyEvaluator::ManyEvaluator(const Model& model, const Options& options, double skin)
-    : state_(new State{Evaluator(model.potential(), options), longest_cutoff(model.sites), skin}) {
+    : state_(new State{Evaluator(model, options), longest_cutoff(model.sites), skin}) {
   for (int thread = 0; thread < options.threads; ++thread) {
     state_->workers.emplace_back(state_->cutoff);
   }
@@ -212,8 +228,10 @@ ManyEvaluator::ManyEvaluator(const Model& model, const Options& options, double 
 
 ManyEvaluator::~ManyEvaluator() = default;
 
-void ManyEvaluator::compute(const std::vector<Structure>& structures, const ManyResults& out) {
+std::optional<MemberError> ManyEvaluator::compute(const std::vector<Structure>& structures,
+                                                  const ManyResults& out) {
   State& state = *state_;
+  for (Worker& worker : state.workers) worker.departure.reset();
   state.choose_lists(structures);
   std::vector<Group> groups = state.form_groups(structures);
   const auto small = std::stable_partition(
@@ -222,7 +240,7 @@ void ManyEvaluator::compute(const std::vector<Structure>& structures, const Many
     state.compute(0, *large, structures, out);
   }
   groups.erase(groups.begin(), small);
-  if (groups.empty()) return;
+  if (groups.empty()) return state.first_departure();
 
   // A group's results do not depend on the thread that takes it. Groups are taken in order and
   // always finished, so the failure that is reported does not either.
@@ -248,6 +266,7 @@ void ManyEvaluator::compute(const std::vector<Structure>& structures, const Many
     worker.failure = nullptr;
   }
   if (first_failure) std::rethrow_exception(first_failure);
+  return state.first_departure();
 }
 
 long ManyEvaluator::builds() const {

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <limits>
 #include <set>
 
 #include "deltace/error.hpp"
@@ -96,6 +97,79 @@ void validate_response(const Site& site) {
   }
 }
 
+void validate_limits(const Limits& limits, const Site& site) {
+  const std::string where = "the limits of element " + site.element;
+  const auto is_distance = [](double r) { return r >= 0 && r <= kMaxCutoff; };
+  require(limits.shortest.size() == site.bonds.size() &&
+              std::all_of(limits.shortest.begin(), limits.shortest.end(), is_distance),
+          where, " need a distance of at most ", kMaxCutoff, " Å for each element");
+  require(limits.zones.size() <= kMaxZones, where, " have more than ", kMaxZones, " zones");
+  for (const auto& [output, cause, low, high] : limits.zones) {
+    require(within(output, size_t(site.embedding.outputs())) &&
+                within(int32_t(cause), size_t(Cause::kShortBond)) && low < high,
+            where, " have an invalid zone");
+  }
+}
+
+bool is_single(double value) {
+  return std::abs(value) <= std::numeric_limits<float>::max() && double(float(value)) == value;
+}
+
+/// For sites that run on the potential's neighbour lists, and whose tables a file holds as floats.
+void validate_companion(const Sites& sites, const Sites& potential, const std::string& name) {
+  require(sites.size() == potential.size(), name, " does not have the potential's elements");
+  try {
+    validate(sites);
+  } catch (const ModelError& error) {
+    throw ModelError(name + ": " + error.what());
+  }
+  for (size_t k = 0; k < sites.size(); ++k) {
+    require(sites[k].element == potential[k].element, name,
+            " does not have the potential's elements");
+    for (size_t other = 0; other < sites.size(); ++other) {
+      const Bond& bond = sites[k].bonds[other];
+      require(bond.cutoff() == potential[k].bonds[other].cutoff(), name,
+              " does not have the potential's cutoffs");
+      require(std::all_of(bond.coefficients.begin(), bond.coefficients.end(), is_single), name,
+              " has a table that is not of single precision");
+    }
+  }
+}
+
+bool is_size(double value) { return std::isfinite(value) && value >= 0; }
+
+void validate_committee(const Committee& committee, const Sites& potential) {
+  const auto& [sites, force_scales, energy_scale] = committee;
+  require(force_scales.size() == sites.size() && is_size(energy_scale) &&
+              std::all_of(force_scales.begin(), force_scales.end(), is_size),
+          "the committee has invalid scales");
+  if (sites.empty()) return;
+  validate_companion(sites, potential, "the committee");
+  const auto is_plain = [](const EmbeddingFunction& function) {
+    return function.shape == Shape::kLinear && function.weight == 1;
+  };
+  for (const Site& site : sites) {
+    const auto& functions = site.embedding.functions;
+    require(site.offset == 0 && site.embedding.switch_kind == Switch::kNone &&
+                std::all_of(functions.begin(), functions.end(), is_plain),
+            "the committee is not linear");
+    require(within(site.embedding.outputs() - kOwnErrors - 1, kMaxMembers),
+            "the committee must have from 1 to ", kMaxMembers, " members");
+  }
+}
+
+void validate_posterior(const Posterior& posterior, const Sites& potential) {
+  const auto& [sites, root, noise] = posterior;
+  if (!sites.empty()) validate_companion(sites, potential, "the posterior");
+  size_t width = 0;
+  for (const Site& site : sites) width += site.terms.size();
+  require(root.size() == width * (width + 1) / 2, "the posterior has ", root.size(),
+          " numbers for ", width, " terms");
+  require(std::all_of(root.begin(), root.end(), [](float v) { return std::isfinite(v); }) &&
+              std::all_of(noise.begin(), noise.end(), is_size),
+          "the posterior has a number that is not finite, or a negative noise");
+}
+
 }  // namespace
 
 void validate_site(const Site& site, const std::vector<std::string>& elements) {
@@ -174,6 +248,12 @@ void validate(const Model& model) {
   if (!model.sites.empty() || model.response.empty()) validate(model.sites);
   if (!model.response.empty()) validate(model.response);
   for (const Site& site : model.response) validate_response(site);
+  const auto& [limits, committee, posterior] = model.uncertainty;
+  require(limits.empty() || limits.size() == model.sites.size(), "there are ", limits.size(),
+          " limits for ", model.sites.size(), " elements");
+  for (size_t k = 0; k < limits.size(); ++k) validate_limits(limits[k], model.sites[k]);
+  validate_committee(committee, model.sites);
+  validate_posterior(posterior, model.sites);
 }
 
 }  // namespace deltace

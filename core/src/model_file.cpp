@@ -16,7 +16,8 @@ namespace deltace {
 namespace {
 
 static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "model files are little-endian");
-static_assert(sizeof(Contribution) == 8 && sizeof(Node) == 16 && sizeof(Term) == 12);
+static_assert(sizeof(Contribution) == 8 && sizeof(Node) == 16 && sizeof(Term) == 12 &&
+              sizeof(Zone) == 24);
 
 struct Header {
   char magic[8];
@@ -25,8 +26,10 @@ struct Header {
   uint64_t payload_bytes;
 };
 
+enum class Tables { kDouble, kSingle };
+
 template <class Archive, class SitesType>
-void transfer_sites(Archive& file, SitesType& sites) {
+void transfer_sites(Archive& file, SitesType& sites, Tables tables = Tables::kDouble) {
   file.list(sites, kMaxElements, [&](auto& site) {
     file.array(site.element);
     file.value(site.offset);
@@ -34,7 +37,7 @@ void transfer_sites(Archive& file, SitesType& sites) {
       file.array(bond.knots);
       file.value(bond.degree);
       file.value(bond.columns);
-      file.array(bond.coefficients);
+      tables == Tables::kDouble ? file.array(bond.coefficients) : file.singles(bond.coefficients);
       file.array(bond.contributions);
       file.value(bond.switch_start);
       file.value(bond.switch_width);
@@ -60,6 +63,17 @@ void transfer(Archive& file, ModelType& model, uint32_t version) {
   transfer_sites(file, model.sites);
   if (version == 1) return;
   transfer_sites(file, model.response);
+  auto& [limits, committee, posterior] = model.uncertainty;
+  file.list(limits, kMaxElements, [&](auto& own) {
+    file.array(own.shortest);
+    file.array(own.zones);
+  });
+  transfer_sites(file, committee.sites, Tables::kSingle);
+  file.array(committee.force_scales);
+  file.value(committee.energy_scale);
+  transfer_sites(file, posterior.sites, Tables::kSingle);
+  file.array(posterior.root);
+  file.value(posterior.noise);
 }
 
 struct Writer {
@@ -74,6 +88,9 @@ struct Writer {
     value(uint64_t(items.size()));
     if (items.empty()) return;
     bytes.append(reinterpret_cast<const char*>(items.data()), items.size() * sizeof items[0]);
+  }
+  void singles(const std::vector<double>& numbers) {
+    array(std::vector<float>(numbers.begin(), numbers.end()));
   }
   template <class T, class Visit>
   void list(const std::vector<T>& items, size_t, Visit visit) {
@@ -94,6 +111,11 @@ struct Reader {
     constexpr size_t item_bytes = sizeof(typename Container::value_type);
     items.resize(count(rest.size() / item_bytes));
     if (!items.empty()) take(items.data(), items.size() * item_bytes);
+  }
+  void singles(std::vector<double>& numbers) {
+    std::vector<float> stored;
+    array(stored);
+    numbers.assign(stored.begin(), stored.end());
   }
   template <class T, class Visit>
   void list(std::vector<T>& items, size_t limit, Visit visit) {

@@ -13,10 +13,16 @@ struct PerAtomField {
 };
 
 /// The arrays that a centre adds to at its neighbours too.
-inline constexpr std::array<PerAtomField, 3> kScatteredFields{
-    {{&PerAtom::forces, 3}, {&PerAtom::virials, 6}, {&PerAtom::centroid_virials, 9}}};
+inline constexpr std::array<PerAtomField, 4> kScatteredFields{
+    {{&PerAtom::forces, 3},
+     {&PerAtom::virials, 6},
+     {&PerAtom::centroid_virials, 9},
+     {&PerAtom::committee, kCommitteeRow}}};
 
-inline constexpr std::array<PerAtomField, 4> kPerAtomFields{
-    {kScatteredFields[0], kScatteredFields[1], kScatteredFields[2], {&PerAtom::energies, 1}}};
+inline constexpr std::array<PerAtomField, 5> kPerAtomFields{{kScatteredFields[0],
+                                                             kScatteredFields[1],
+                                                             kScatteredFields[2],
+                                                             kScatteredFields[3],
+                                                             {&PerAtom::energies, 1}}};
 
 }  // namespace deltace

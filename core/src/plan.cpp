@@ -145,19 +145,48 @@ bool can_share(const Group& a, const Group& b) {
                     same);
 }
 
+std::vector<QuadraticForm> plan_members(const Site& site, const std::vector<int>& offsets,
+                                        int node_end) {
+  std::vector<QuadraticForm> forms;
+  for (int output = kOwnErrors; output < site.embedding.outputs(); ++output) {
+    Site member;
+    member.nodes = site.nodes;
+    for (size_t k = 0; k < site.terms.size(); ++k) {
+      const auto [left, right, own] = site.terms[k];
+      if (own != output && (own >= kOwnErrors || !forms.empty())) continue;
+      member.terms.push_back({left, right, own == output ? 0 : 1 + own});
+      member.weights.push_back(site.weights[k]);
+    }
+    forms.push_back(plan_quadratic(member, offsets, node_end, std::vector(offsets.size(), 1)));
+  }
+  return forms;
+}
+
 template <class T>
 size_t bytes_of(const std::vector<T>& items) {
   return items.size() * sizeof(T);
 }
 
+size_t bytes_of(const QuadraticForm& form) {
+  size_t bytes = bytes_of(form.sides);
+  for (const PanelRun& run : form.runs) {
+    bytes += bytes_of(run.panels) + bytes_of(run.columns) + bytes_of(run.weights);
+  }
+  return bytes;
+}
+
 }  // namespace
 
-SitePlan plan_site(const Site& site, int lanes) {
+SitePlan plan_site(const Site& site, int lanes, bool is_committee) {
   SitePlan plan{};
   const std::vector<int> inputs = input_counts(site);
   plan.has_inputs = std::count(inputs.begin(), inputs.end(), 1) > 0;
   const std::vector<int> offsets = place_nodes(site.nodes, inputs, plan);
-  plan.quadratic = plan_quadratic(site, offsets, plan.node_end, std::vector(inputs.size(), 1));
+  if (is_committee) {
+    plan.members = plan_members(site, offsets, plan.node_end);
+  } else {
+    plan.quadratic = plan_quadratic(site, offsets, plan.node_end, std::vector(inputs.size(), 1));
+  }
   if (plan.has_inputs) plan.by_inputs = plan_quadratic(site, offsets, plan.node_end, inputs);
 
   double reach = 0;
@@ -194,12 +223,10 @@ SitePlan plan_site(const Site& site, int lanes) {
 }
 
 size_t SitePlan::memory_usage() const {
-  size_t bytes = bytes_of(features) + bytes_of(quadratic.sides);
+  size_t bytes = bytes_of(features) + bytes_of(quadratic);
   for (const RadialTable& table : tables) bytes += table.coefficients.bytes();
   for (const CouplingRun& run : couplings) bytes += bytes_of(run.links);
-  for (const PanelRun& run : quadratic.runs) {
-    bytes += bytes_of(run.panels) + bytes_of(run.columns) + bytes_of(run.weights);
-  }
+  for (const QuadraticForm& member : members) bytes += bytes_of(member);
   return bytes;
 }
 

@@ -153,6 +153,12 @@ struct SitePlan {
   QuadraticForm quadratic;
   bool has_inputs;
   QuadraticForm by_inputs;  ///< Only the rows of nodes that depend on inputs.
+  /// Of a committee, in place of `quadratic`: one for each member, which is its output 0. The first
+  /// also has the site's own errors, as its further outputs.
+  std::vector<QuadraticForm> members;
+
+  Limits limits;
+  double all_trusted;  ///< No longer bond is beyond the limits.
 
   double offset;
   Embedding embedding;
@@ -165,7 +171,7 @@ struct SitePlan {
 };
 
 /// Schedules a valid site for vectors of `lanes` numbers.
-SitePlan plan_site(const Site& site, int lanes);
+SitePlan plan_site(const Site& site, int lanes, bool is_committee = false);
 
 /// `offsets` gives each node's place among the `node_end` vectors. Only nodes with a count
 /// above 0 in `wanted` get rows.

@@ -1,11 +1,13 @@
 #include "deltace/structure_evaluator.hpp"
 
+#include <cmath>
+
 #include "folding.hpp"
 
 namespace deltace {
 
 StructureEvaluator::StructureEvaluator(const Model& model, const Options& options, double skin)
-    : evaluator_(model.potential(), options), list_(longest_cutoff(model.sites), skin) {}
+    : evaluator_(model, options), list_(longest_cutoff(model.sites), skin) {}
 
 Totals StructureEvaluator::compute(const Structure& structure, const PerAtom& out) {
   return folded(list_, with_images_, structure, out, [&](const Atoms& atoms, const PerAtom& sums) {
@@ -28,6 +30,27 @@ BlockMatrix StructureEvaluator::hessian(const Structure& structure) {
   return with_list(list_, structure, [&](const Atoms& atoms) {
     return evaluator_.hessian(atoms, list_.owners().data(), structure.count);
   });
+}
+
+StructureErrors::StructureErrors(const Model& model, const Options& options, double skin)
+    : evaluator_(model, options), list_(longest_cutoff(model.sites), skin) {}
+
+double StructureErrors::compute(const Structure& structure, double* force_errors) {
+  rows_.resize(std::max<size_t>(structure.count, 1) * kCommitteeRow);
+  PerAtom out;
+  out.committee = rows_.data();
+  folded(list_, with_images_, structure, out, [&](const Atoms& atoms, const PerAtom& sums) {
+    evaluator_.add_rows(atoms, sums.committee);
+    return Totals{};
+  });
+  const double energy_error = evaluator_.energy_error(rows_.data(), structure.count);
+  for (int atom = 0; atom < structure.count; ++atom) {
+    force_errors[atom] =
+        evaluator_.force_error(&rows_[atom * size_t(kCommitteeRow)], structure.sites[atom]);
+    if (std::isfinite(force_errors[atom] + energy_error)) continue;
+    throw AtomError(atom, -1, "has an error bar that is not finite");
+  }
+  return energy_error;
 }
 
 StructureResponder::StructureResponder(const Model& model, const Options& options, double skin)

@@ -49,6 +49,9 @@ struct Atoms {
   Probe probe;
 };
 
+/// A committee's numbers for one atom: its own errors, then each member's force and site energy.
+inline constexpr int kCommitteeRow = kOwnErrors + 4 * kMaxMembers;
+
 /// Arrays with one row per atom, images included, that an evaluation adds to. All but `forces` may
 /// be null. Virials are -dE/dstrain, so positive under compression. With d = x_j - x_i and
 /// g = dE_i/dx_j, a bond's virial is W_ab = -d_a g_b.
@@ -61,15 +64,29 @@ struct PerAtom {
   double* centroid_virials = nullptr;
   /// [count]: each centre's derivatives by the probe. They are set, not added to.
   Response* responses = nullptr;
+  /// [count][kCommitteeRow]: in place of all the others, for the Evaluator of a Committee.
+  double* committee = nullptr;
 };
 
 /// Axes of the virial's components: the six of a symmetric tensor, then the other three.
 inline constexpr int kRowAxis[9] = {0, 1, 2, 0, 0, 1, 1, 2, 2};
 inline constexpr int kColumnAxis[9] = {0, 1, 2, 1, 2, 2, 0, 0, 1};
 
+/// The first atom that an evaluation found beyond the model's Limits.
+struct Departure {
+  int atom = -1;  ///< -1 if there is none.
+  int neighbour = -1;
+  Cause cause = Cause::kShortBond;
+  double distance = 0, trusted = 0;  ///< For a short bond.
+
+  /// In words, for a front end to put its names for the atoms before.
+  AtomError described() const;
+};
+
 struct Totals {
   double energy = 0;
   std::array<double, 6> virial{};  ///< xx yy zz xy xz yz
+  Departure departure;
 };
 
 /// A sparse matrix of 3 × 3 blocks, in compressed rows with sorted columns.
@@ -114,6 +131,10 @@ class Evaluator {
  public:
   /// Keeps no reference to the sites. Throws ModelError, or Error for bad options.
   explicit Evaluator(const Sites& sites, const Options& options = {});
+  /// For a valid model's potential, which is checked against its limits.
+  explicit Evaluator(const Model& model, const Options& options = {});
+  /// For a valid committee. Of the calls below it has only `compute`; see ErrorEvaluator.
+  Evaluator(const Committee& committee, const Options& options);
   ~Evaluator();
 
   /// Throws AtomError if atoms coincide or a number is not finite; `out` is then unspecified.

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <memory>
+#include <optional>
 #include <vector>
 
 #include "deltace/evaluator.hpp"
@@ -34,8 +35,10 @@ class ManyEvaluator {
   ManyEvaluator(const Model& model, const Options& options, double skin);
   ~ManyEvaluator();
 
-  /// Throws MemberError; `out` is then unspecified.
-  void compute(const std::vector<Structure>& structures, const ManyResults& out);
+  /// Returns a Departure of one structure, if any has one. Throws MemberError; `out` is then
+  /// unspecified.
+  std::optional<MemberError> compute(const std::vector<Structure>& structures,
+                                     const ManyResults& out);
 
   /// Neighbour lists built so far.
   long builds() const;

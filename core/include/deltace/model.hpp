@@ -13,6 +13,8 @@ inline constexpr int kMaxElements = 128;
 inline constexpr int kMaxDensityL = 12;
 inline constexpr int kMaxCoupledL = 24;
 inline constexpr int kMaxOutputs = 64;
+inline constexpr int kMaxMembers = 7;
+inline constexpr int kMaxZones = 16;
 inline constexpr int kMaxTableDegree = 15;
 inline constexpr int kMaxIntervals = 30000;
 inline constexpr int kMaxColumns = 4096;
@@ -120,12 +122,61 @@ struct Site {
 /// One site for each element.
 using Sites = std::vector<Site>;
 
+/// Why an atom counts as outside the training data. The last is not for a Zone.
+enum class Cause : int32_t { kCrowded, kSparse, kLowEnergy, kShortBond };
+
+/// The values of one output, strictly between `low` and `high`, that the training data lacks.
+struct Zone {
+  int32_t output;
+  Cause cause;
+  double low, high;
+};
+
+/// Where one site of the potential leaves the training data.
+struct Limits {
+  std::vector<double> shortest;  ///< The least trusted distance to a neighbour, by its site.
+  std::vector<Zone> zones;
+};
+
+/// The outputs of a committee's site that come before its members.
+inline constexpr int kOwnErrors = 2;
+
+/// Linear sites, for the potential's elements and with its cutoffs. Outputs 0 and 1 are errors of
+/// the atom's force and energy as they stand. Each further output is a member: the site energy of a
+/// random change of the weights. docs/errors.md has the formulas.
+struct Committee {
+  Sites sites;
+  std::vector<double> force_scales;  ///< By site.
+  double energy_scale = 0;
+};
+
+/// A Gaussian over the weights of the terms of `sites`, counted in order. The core only stores it.
+struct Posterior {
+  Sites sites;
+  /// The upper triangle, row by row, of R, where R Rᵀ is the covariance.
+  std::vector<float> root;
+  /// Of an energy per atom, a force and a virial per atom; 0 for a kind that was not fitted.
+  std::array<double, 3> noise{};
+};
+
+/// What a fit knows of the potential's errors. Each part may be empty.
+struct Uncertainty {
+  std::vector<Limits> limits;  ///< By site.
+  Committee committee;
+  Posterior posterior;
+};
+
+inline constexpr char kNoErrorBars[] =
+    "the model has no error bars: only a potential fitted by this version of deltace has them, not "
+    "a converted one or an older file. Refit it with `deltace fit`";
+
 struct Model {
   Sites sites;  ///< The potential; empty if the model has only a response.
   /// Optional. Each term has exactly one input among its factors, and the one output is the probe
   /// times the atom's charge, dipole and polarizability. The elements need not be the potential's.
   Sites response;
   std::string metadata;  ///< JSON: provenance and fit settings. The core does not read it.
+  Uncertainty uncertainty{};
 
   /// `sites`, or a ModelError if there are none.
   const Sites& potential() const;

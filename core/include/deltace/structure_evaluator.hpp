@@ -2,13 +2,14 @@
 
 #include <vector>
 
+#include "deltace/error_evaluator.hpp"
 #include "deltace/evaluator.hpp"
 #include "deltace/neighbour_list.hpp"
 #include "deltace/response_evaluator.hpp"
 
 namespace deltace {
 
-using ImageArrays = std::array<std::vector<double>, 4>;
+using ImageArrays = std::array<std::vector<double>, 5>;
 
 /// An Evaluator with its own neighbour list. Arrays and errors count the atoms of the structure.
 class StructureEvaluator {
@@ -31,6 +32,21 @@ class StructureEvaluator {
   Evaluator evaluator_;
   NeighbourList list_;
   ImageArrays with_images_;
+};
+
+/// Likewise an ErrorEvaluator.
+class StructureErrors {
+ public:
+  StructureErrors(const Model& model, const Options& options, double skin);
+
+  /// Sets each atom's error of a force component, and returns the error of the energy.
+  double compute(const Structure& structure, double* force_errors);
+
+ private:
+  ErrorEvaluator evaluator_;
+  NeighbourList list_;
+  ImageArrays with_images_;
+  std::vector<double> rows_;
 };
 
 /// Likewise a ResponseEvaluator. Charges sit at the structure's positions, as they are given.

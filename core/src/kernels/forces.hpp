@@ -95,13 +95,46 @@ DELTACE_KERNEL inline void add_atom_virials(const Environment& environment, Slot
   }
 }
 
+DELTACE_INLINE Vector scales_of(const Atoms& atoms, const Batch& batch) {
+  Vector scale = splat(1);
+  for (int lane = 0; atoms.scale_of_type && lane < batch.count; ++lane) {
+    scale[lane] = atoms.scale_of_type[atoms.types[batch.atoms[lane]]];
+  }
+  return scale;
+}
+
+/// The forces of successive atoms lie Stride numbers apart.
+template <size_t Stride>
+DELTACE_INLINE void subtract_from_neighbours(const Slot& slot, const Vector (&gradient)[3],
+                                             double* forces) {
+  DELTACE_UNROLL
+  for (int lane = 0; lane < kLanes; ++lane) {
+    double* const force = forces + Stride * size_t(slot.neighbour[lane]);
+    DELTACE_UNROLL
+    for (int a = 0; a < 3; ++a) force[a] -= gradient[a][lane];
+  }
+}
+
+/// Marks the pages of a batch's atoms and of their neighbours; see Tally::touched.
+DELTACE_KERNEL inline void mark_touched(const SitePlan& plan, const Environment& environment,
+                                        unsigned char* touched) {
+  for (const int atom : environment.atoms) touched[atom >> kPageShift] = 1;
+  for (size_t g = 0; g < plan.groups.size(); ++g) {
+    const auto [slots, count] = environment.groups[g];
+    for (const Slot* slot = slots; slot < slots + count; ++slot) {
+      DELTACE_UNROLL
+      for (int lane = 0; lane < kLanes; ++lane) touched[slot->neighbour[lane] >> kPageShift] = 1;
+    }
+  }
+}
+
 struct CentreSums {
   Vector force[3];
   Vector virial[6];
 };
 
 DELTACE_KERNEL inline void add_to_neighbours(SlotRange slots, Vector scale, double* forces,
-                                             unsigned char* touched, CentreSums& centre) {
+                                             CentreSums& centre) {
   CentreSums sums = centre;
   for (const Slot* slot = slots.first; slot < slots.first + slots.count; ++slot) {
     Vector gradient[3];
@@ -111,15 +144,7 @@ DELTACE_KERNEL inline void add_to_neighbours(SlotRange slots, Vector scale, doub
     for (int k = 0; k < 6; ++k) {
       sums.virial[k] -= slot->length * slot->direction[kRowAxis[k]] * gradient[kColumnAxis[k]];
     }
-    DELTACE_UNROLL
-    for (int lane = 0; lane < kLanes; ++lane) {
-      double* const force = forces + 3 * size_t(slot->neighbour[lane]);
-      DELTACE_UNROLL
-      for (int a = 0; a < 3; ++a) force[a] -= gradient[a][lane];
-    }
-    if (!touched) continue;
-    DELTACE_UNROLL
-    for (int lane = 0; lane < kLanes; ++lane) touched[slot->neighbour[lane] >> kPageShift] = 1;
+    subtract_from_neighbours<3>(*slot, gradient, forces);
   }
   centre = sums;
 }

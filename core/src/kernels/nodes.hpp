@@ -14,6 +14,10 @@ struct Nodes {
 Nodes node_values(const SitePlan& plan, const Atoms& atoms, const Batch& batch,
                   Workspace& workspace, Environment& environment);
 
+/// KernelSet::poll. In committee.cpp.
+void poll(const SitePlan& plan, const Atoms& atoms, const Batch& batch, Workspace& workspace,
+          Tally& tally);
+
 /// KernelSet::describe. In descriptors.cpp.
 void describe(const DescriptorPlan& plan, const Atoms& atoms, const Batch& batch,
               Workspace& workspace, const DescriptorRows& rows);

@@ -4,6 +4,7 @@
 #include "design.hpp"
 #include "forces.hpp"
 #include "hessian.hpp"
+#include "limits.hpp"
 #include "nodes.hpp"
 #include "quadratic.hpp"
 #include "response.hpp"
@@ -25,13 +26,10 @@ namespace {
 void add_results(const SitePlan& plan, const Atoms& atoms, const Batch& batch,
                  const Environment& environment, Vector energies, Tally& tally) {
   const PerAtom& out = tally.out;
-  Vector scale = splat(1);
-  for (int lane = 0; atoms.scale_of_type && lane < batch.count; ++lane) {
-    scale[lane] = atoms.scale_of_type[atoms.types[batch.atoms[lane]]];
-  }
+  const Vector scale = scales_of(atoms, batch);
   CentreSums sums{};
   for (size_t g = 0; g < plan.groups.size(); ++g) {
-    add_to_neighbours(environment.groups[g], scale, out.forces, tally.touched, sums);
+    add_to_neighbours(environment.groups[g], scale, out.forces, sums);
     if (plan.has_inputs) symmetrise_virial(environment.groups[g], scale, sums.virial);
     if (out.virials || out.centroid_virials) {
       add_atom_virials(environment, environment.groups[g], scale, out);
@@ -44,8 +42,8 @@ void add_results(const SitePlan& plan, const Atoms& atoms, const Batch& batch,
     tally.totals.energy += energies[lane];
     if (out.energies) out.energies[atom] += energies[lane];
     for (int a = 0; a < 3; ++a) out.forces[3 * atom + a] += sums.force[a][lane];
-    if (tally.touched) tally.touched[atom >> kPageShift] = 1;
   }
+  if (tally.touched) mark_touched(plan, environment, tally.touched);
   for (int k = 0; k < 6; ++k) tally.totals.virial[k] += sum(sums.virial[k]);
   for (int lane = 0; lane < batch.count; ++lane) {
     if (!__builtin_isfinite(check[lane])) throw_not_finite(batch.atoms[lane]);
@@ -61,6 +59,7 @@ void evaluate(const SitePlan& plan, const Atoms& atoms, const Batch& batch, Work
   Vector outputs[kMaxOutputs];
   NearestBond nearest[kLanes] = {};
   site_outputs(plan, values, gradients, outputs);
+  check_limits(plan, environment, batch.count, outputs, tally.totals.departure);
   const Vector energies = site_energies(plan, environment, outputs, nearest);
   weigh_gradients(plan, outputs, gradients);
 
@@ -109,6 +108,6 @@ void hessian(const SitePlan& plan, const HessianPlan& passes, const Atoms& atoms
 }  // namespace
 
 extern const KernelSet kKernels{DELTACE_ISA_NAME, kLanes,  evaluate, respond,
-                                design,           hessian, describe};
+                                design,           hessian, describe, poll};
 
 }  // namespace deltace::DELTACE_ISA
