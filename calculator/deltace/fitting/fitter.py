@@ -15,6 +15,7 @@ from deltace.data.reading import require_readable, responses_in
 from deltace.data.response_checks import check_responses
 from deltace.errors import DataError, DeltaceError
 from deltace.files import PathLike
+from deltace.fitting.error_bars import uncertainty_of
 from deltace.fitting.examples import FORCES, KINDS, sample
 from deltace.fitting.holes import repaired
 from deltace.fitting.learning_curve import learning_curve
@@ -169,7 +170,8 @@ def _fit(sets: Mapping[str, Sequence[Frame]], settings: Settings, team: Team) ->
     sizing = Sizing(training, settings, team.threads)
     cutoffs, candidates = sizing.cutoffs(), sizing.candidate_terms()
     stages = Stages(training, sizing, Tuner(settings.weights, training.fixed_offsets), team)
-    result = stages.weights(candidates, stages.radials(cutoffs))
+    learned = stages.radials(cutoffs)
+    result = stages.weights(candidates, learned)
     repulsion, weights, repair = training.repulsion(cutoffs), result.solution.weights, None
     if settings.repair:
         frames = [item.frame for item in sample(training.examples, _SEARCHED_ATOMS)]
@@ -177,6 +179,8 @@ def _fit(sets: Mapping[str, Sequence[Frame]], settings: Settings, team: Team) ->
     repulsion = result.basis.with_floors(weights, repulsion, [e.frame for e in training.examples])
     offsets = np.kron(training.offsets, np.eye(1, result.basis.site_width)[0])
     sites = result.basis.sites(weights + offsets, repulsion)
+    fitted = stages.trusted(training.without_repulsion(training.examples, cutoffs), learned)
+    uncertainty = uncertainty_of(result, weights, fitted, training, repulsion, sites)
 
     choices = _choices(result, weights + offsets)
     team.say(in_words(choices))
@@ -192,7 +196,8 @@ def _fit(sets: Mapping[str, Sequence[Frame]], settings: Settings, team: Team) ->
     if settings.learning_curve:
         record["learning_curve"] = learning_curve(stages, result, sets.get("test"))
     inputs = [source for part in sources.values() for source in part]
-    return Model.from_sites(sites, {"fit": record, "errors": errors}, inputs)
+    metadata = {"fit": record, "errors": errors}
+    return Model.from_sites(sites, metadata, inputs, uncertainty=uncertainty)
 
 
 def _holds_only(frame: Frame, training: Training) -> bool:
