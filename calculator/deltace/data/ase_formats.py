@@ -1,7 +1,8 @@
 """Structures that come through ASE: Atoms, its file formats, and n2p2's input.data."""
 
 import io
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from itertools import islice
 from typing import Any
 
 from ase import Atoms
@@ -9,12 +10,14 @@ from ase.calculators.calculator import PropertyNotImplementedError
 from ase.calculators.singlepoint import SinglePointCalculator
 from ase.db import connect
 from ase.io import iread
+from ase.io.extxyz import per_atom_properties
+from ase.io.lammpsrun import iread_lammps_dump_text
 from ase.io.runner.reader import read_runnerdata
 from ase.io.runner.runneratoms import Units
 
 from deltace.data.frame import LABELS, RESPONSES
 from deltace.data.labels import Record
-from deltace.data.lines import nonblank
+from deltace.data.lines import atom_count, nonblank
 from deltace.errors import DataError
 
 
@@ -42,14 +45,36 @@ def record_of(atoms: Atoms, results: dict[str, Any] | None = None) -> Record:
     arrays = {k: v for k, v in atoms.arrays.items() if k not in ("numbers", "positions")}
     values = {str(key): value for key, value in (atoms.info | arrays).items() if value is not None}
     for key, value in (_calculated(atoms) if results is None else results).items():
-        values[f"calculator_{key}" if key in values else key] = value
-    return Record(atoms.numbers, atoms.positions, atoms.cell.array, atoms.pbc, values)
+        name = f"calculator_{key}" if key in values else key
+        values[name] = value
+        if key in per_atom_properties:
+            arrays[name] = value
+    return Record(atoms.numbers, atoms.positions, atoms.cell.array, atoms.pbc, values, [*arrays])
 
 
 def read_with_ase(path: str, format: str, **options: Any) -> Iterator[Record]:
     images = iread(path, ":", format, parallel=False, do_not_split_by_at_sign=True, **options)
     for atoms in images:
         yield record_of(atoms, _stored(atoms))
+
+
+def read_lammps_dump(lines: Iterator[str], elements: Sequence[str] | None) -> Iterator[Record]:
+    """ASE gets one frame at a time: it would hold them all, and not notice a cut in the last."""
+    block, count = [], 0
+    for line in (lines := nonblank(lines)):
+        block.append(line)
+        if line.startswith("ITEM: NUMBER OF ATOMS"):
+            block.append(f"{(count := atom_count(next(lines, '')))}\n")
+        elif line.startswith("ITEM: ATOMS"):
+            if len(rows := list(islice(lines, count))) < count:
+                raise DataError(f"the file ends after {len(rows)} of the frame's {count} atoms")
+            text = io.StringIO("".join(block + rows))
+            (atoms,) = iread_lammps_dump_text(text, specorder=elements)
+            # Beside forces, ASE makes up an energy of zero.
+            yield record_of(atoms, {k: v for k, v in _stored(atoms).items() if k != "energy"})
+            block = []
+    if block:
+        raise DataError("the file ends before the frame's atoms")
 
 
 def read_database(path: str, format: str) -> Iterator[Record]:

@@ -30,15 +30,28 @@ def read_extxyz(lines: Iterator[str]) -> Iterator[Record]:
         layout = _layout(properties)
         width = layout[-1][2].stop
         columns = atom_columns(lines, count, width, f"Properties={properties}")
+        per_atom = []
         for name, kind, places in layout:
             if name in values and places.stop - places.start != 3:
                 continue  # the atoms' shares of a total, such as charge or energy
-            numeric = kind in "RI" and name.lower() != "species"
-            values[name] = floats(columns[places], name).T if numeric else columns[places][0]
+            values[name] = _property(name, kind, columns[places])
+            per_atom.append(name)
         positions = _pop(values, "pos", _pop(values, "positions", None))
         if np.shape(positions) != (count, 3):
             raise DataError(f"Properties={properties} lacks pos:R:3")
-        yield Record(_numbers(values), np.ascontiguousarray(positions), cell, pbc, values)
+        yield Record(_numbers(values), np.ascontiguousarray(positions), cell, pbc, values, per_atom)
+
+
+def _property(name: str, kind: str, columns: Sequence[Sequence[str]]) -> Any:
+    """The symbols as a tuple, and all else as an array [atom, column]."""
+    if name.lower() == "species":
+        return columns[0]
+    if kind in "SL":
+        words = np.array(columns).T
+        return words if kind == "S" else np.isin(words, ["T", "True", "true", "TRUE"])
+    numbers = floats(columns, name).T
+    is_whole = kind == "I" and ((np.abs(numbers) < 2**53) & (numbers == numbers.round())).all()
+    return numbers.astype(int) if is_whole else numbers
 
 
 def _pop(values: dict[str, Any], name: str, default: Any) -> Any:

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from ase.io.formats import UnknownFileTypeError, filetype, ioformats, open_with_compression
 
-from deltace.data.ase_formats import read_database, read_n2p2, read_with_ase
+from deltace.data.ase_formats import read_database, read_lammps_dump, read_n2p2, read_with_ase
 from deltace.data.extxyz import read_extxyz
 from deltace.data.labels import KINDS_OF, Record
 from deltace.data.lines import read_lines
@@ -66,10 +66,12 @@ def open_records(name: str, options: DataOptions) -> tuple[Iterator[Record], Dat
         return read_n2p2(read_lines(str(path))), own
     if format in ("db", "json"):
         return read_database(str(path), format), own
-    if format.startswith("lammps-dump") and not re.search(rb"ITEM: ATOMS.* element\b", head):
-        if not own.elements:
+    if format.startswith("lammps-dump"):
+        if not (own.elements or re.search(rb"ITEM: ATOMS.* element\b", head)):
             raise DataError("it numbers its atom types; name them in order with --elements")
-        return read_with_ase(str(path), format, specorder=list(own.elements)), own
+        if format == "lammps-dump-text":
+            return read_lammps_dump(read_lines(str(path)), own.elements), own
+        return read_with_ase(str(path), format, specorder=own.elements), own
     return read_with_ase(str(path), format), own
 
 

@@ -1,7 +1,7 @@
 """Finds a structure's labels among its keys, and brings them to ASE's units and signs."""
 
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from functools import lru_cache
 from typing import Any, NamedTuple
 
@@ -61,6 +61,7 @@ class Record(NamedTuple):
     cell: Any
     pbc: Any
     values: Mapping[str, Any]
+    per_atom: Collection[str] = ()  #: The keys whose values have a row for each atom.
 
 
 @lru_cache(maxsize=4096)

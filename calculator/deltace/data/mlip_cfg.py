@@ -93,4 +93,4 @@ def _record(
         names = ", ".join(f"{kind} ({symbol})" for kind, symbol in enumerate(elements))
         raise DataError(f"it has atom type {unknown[0]:.20}, but --elements names only {names}")
     pbc = np.arange(3) < len(vectors)
-    return Record([known[kind] for kind in types], positions, cell, pbc, values)
+    return Record([known[kind] for kind in types], positions, cell, pbc, values, ["forces"])

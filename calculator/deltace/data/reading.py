@@ -38,14 +38,14 @@ def read_frames(
             frames.append(source)
         elif isinstance(source, Atoms):
             loose = loose or Labeller(LOOSE_SOURCE, options)
-            with _blaming(lambda: f"{LOOSE_SOURCE}, frame {place}"):  # noqa: B023
+            with blaming(lambda: f"{LOOSE_SOURCE}, frame {place}"):  # noqa: B023
                 frames.append(loose.frame(record_of(source), place))
         elif isinstance(source, str | os.PathLike):
             frames += _read_file(os.fspath(source), options)
         else:
             raise DataError(f"data must be paths or ase.Atoms, not {type(source).__name__}")
     if loose:
-        with _blaming(lambda: LOOSE_SOURCE):
+        with blaming(lambda: LOOSE_SOURCE):
             loose.finish()
     if not frames:
         raise DataError("there are no frames")
@@ -66,7 +66,7 @@ def responses_in(frames: Sequence[Frame]) -> list[str]:
 
 
 @contextmanager
-def _blaming(origin: Callable[[], str]) -> Iterator[None]:
+def blaming(origin: Callable[[], str]) -> Iterator[None]:
     """Puts the origin before any error. ASE's readers meet a damaged file with all kinds."""
     try:
         yield
@@ -79,13 +79,13 @@ def _blaming(origin: Callable[[], str]) -> Iterator[None]:
 
 def _read_file(name: str, options: DataOptions) -> list[Frame]:
     frames: list[Frame] = []
-    with _blaming(lambda: name):
+    with blaming(lambda: name):
         records, options = open_records(name, options)
     labeller = Labeller(name, options)
-    with _blaming(lambda: f"{name}, frame {len(frames)}"):
+    with blaming(lambda: f"{name}, frame {len(frames)}"):
         for record in records:
             frames.append(labeller.frame(record, len(frames)))
-    with _blaming(lambda: name):
+    with blaming(lambda: name):
         if not frames:
             raise DataError("it holds no frames")
         labeller.finish()
