@@ -26,6 +26,7 @@ from deltace.report import model_plots, write_report
 FIGURES = [
     "Parity",
     "Errors by group",
+    "Map of the data",
     "Learning curve",
     "Dimer curves",
     "Equation of state",

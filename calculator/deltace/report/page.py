@@ -15,7 +15,7 @@ from deltace.data import Frame, describe_frames
 from deltace.errors import DataError
 from deltace.files import REPORT_FILE, PathLike, check_output, write_atomically
 from deltace.model import Model
-from deltace.report import error_plots, model_plots
+from deltace.report import data_map, error_plots, model_plots
 from deltace.report.drawing import STYLE, image
 from deltace.summary import describe_model
 from deltace.text import printable
@@ -94,6 +94,7 @@ def _sections(model: Model, sets: Mapping[str, Sequence[Frame]]) -> Iterator[str
         yield _table(name, measured)
         if outliers := measured.outlier_text(most=50):
             yield f"<pre>{escape(outliers)}</pre>"
+    yield _section(data_map.TITLE, data_map.CAPTION, data_map.data_map(model, errors))
     if model.core.sites:
         yield _learning_curve("Learning curve", model.metadata.get("fit"))
     for name in responses_of(model):
