@@ -1,6 +1,6 @@
 # Nothing here links LAMMPS or MPI: the host supplies its symbols when it loads the plugin.
 set(destination deltace/lammps_plugin)
-set(pair_sources compute_response.cpp host_check.cpp pair_deltace.cpp responder.cpp)
+set(pair_sources compute_response.cpp error_bars.cpp host_check.cpp pair_deltace.cpp responder.cpp)
 
 function(add_plugin_library name file)
   add_library(${name} MODULE ${ARGN})
@@ -14,8 +14,8 @@ endfunction()
 add_plugin_library(deltace_loader deltaceplugin loader.cpp)
 
 # What `deltace plugin --build` needs to compile the pair style for another LAMMPS.
-install(FILES ${pair_sources} entry.hpp host.hpp host_check.hpp keywords.hpp responder.hpp
-  $<TARGET_FILE:deltace_core> DESTINATION ${destination}/source)
+install(FILES ${pair_sources} entry.hpp error_bars.hpp host.hpp host_check.hpp keywords.hpp
+  responder.hpp type_table.hpp $<TARGET_FILE:deltace_core> DESTINATION ${destination}/source)
 install(DIRECTORY no_mpi ../core/include/deltace DESTINATION ${destination}/source)
 
 # Importing the lammps package would run other packages' plugin hooks.

@@ -55,14 +55,23 @@ struct Host {
     error->one(FLERR, message);
   }
 
-  [[noreturn]] void fail_here(const AtomError& failure) const {
+  [[noreturn]] void fail_here(const AtomError& failure) const { fail_here(in_words(failure)); }
+
+  /// From any rank.
+  void warn(const std::string& cause) const {
+    const std::string message = command + (": " + cause);
+    if (!screen && !logfile) std::fprintf(stderr, "WARNING: %s\n", message.c_str());
+    error->warning(FLERR, message);
+  }
+
+  std::string in_words(const AtomError& failure) const {
     const auto id = [&](int atom) {
       return std::to_string(integer(per_atom<void>("id"), setting("tagint"), atom));
     };
     const std::string atoms = failure.neighbour < 0
                                   ? "ID " + id(failure.atom)
                                   : "IDs " + id(failure.atom) + " and " + id(failure.neighbour);
-    fail_here("at step " + std::to_string(step()) + ", atom " + atoms + " " + failure.what());
+    return "at step " + std::to_string(step()) + ", atom " + atoms + " " + failure.what();
   }
 };
 

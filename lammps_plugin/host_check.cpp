@@ -7,6 +7,7 @@
 #include <cstring>
 #include <new>
 
+#include "comm.h"
 #include "compute.h"
 #include "force.h"
 #include "library.h"
@@ -68,19 +69,34 @@ Dl_info describe(const void* address) {
   return info;
 }
 
-/// Relies on the Itanium C++ ABI, which GCC and Clang follow on Linux and macOS.
+/// This and the next rely on the Itanium C++ ABI, which GCC and Clang follow on Linux and macOS.
+void* const* table_of(const void* object) {
+  void* const* table;
+  std::memcpy(&table, object, sizeof table);
+  return table;
+}
+
+template <class Function>
+size_t slot_of(Function virtual_function) {
+  size_t offset;
+  std::memcpy(&offset, &virtual_function, sizeof offset);
+  return offset / sizeof(void*);
+}
+
+/// Picks an overload, whose further parameters differ between releases.
+template <class... Rest>
+size_t slot_for_pair(void (LAMMPS_NS::Comm::*function)(LAMMPS_NS::Pair*, Rest...)) {
+  return slot_of(function);
+}
+
 template <class Probe>
 bool has_same_virtual_functions(const Probe& probe) {
   constexpr int kHeaderSlots = 2;
   const auto table = static_cast<void* const*>(dlsym(RTLD_DEFAULT, Probe::kTable));
   if (!table) return false;
   void* const* const theirs = table + kHeaderSlots;
-  void* const* ours;
-  std::memcpy(&ours, static_cast<const void*>(&probe), sizeof ours);
-  const auto last = &Probe::past_the_end;
-  size_t offset;
-  std::memcpy(&offset, &last, sizeof offset);
-  const size_t count = offset / sizeof(void*);
+  void* const* const ours = table_of(&probe);
+  const size_t count = slot_of(&Probe::past_the_end);
 
   if (describe(theirs + count - 1).dli_saddr != table) return false;
   if (describe(theirs + count).dli_saddr == table) return false;
@@ -117,6 +133,12 @@ const char* compute_mismatch(LAMMPS_NS::LAMMPS* lammps) {
   char name[] = "deltace", group[] = "all";
   char* words[] = {name, group, name};
   return mismatch_of<ComputeProbe>(lammps, 3, words);
+}
+
+bool comm_matches(const LAMMPS_NS::Comm& comm) {
+  const size_t slot = slot_for_pair(&LAMMPS_NS::Comm::reverse_comm);
+  const char* const name = describe(table_of(&comm)[slot]).dli_sname;
+  return name && std::strstr(name, "12reverse_commEPNS_4PairE");
 }
 
 bool list_matches(LAMMPS_NS::LAMMPS* lammps, const LAMMPS_NS::NeighList& list) {

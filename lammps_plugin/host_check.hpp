@@ -3,6 +3,7 @@
 #pragma once
 
 namespace LAMMPS_NS {
+class Comm;
 class LAMMPS;
 class NeighList;
 }  // namespace LAMMPS_NS
@@ -17,5 +18,8 @@ const char* compute_mismatch(LAMMPS_NS::LAMMPS* lammps);
 
 /// Whether a built list reads the same through its fields as through LAMMPS' C interface.
 bool list_matches(LAMMPS_NS::LAMMPS* lammps, const LAMMPS_NS::NeighList& list);
+
+/// Whether the virtual function that sends a pair style's ghosts home is where our headers have it.
+bool comm_matches(const LAMMPS_NS::Comm& comm);
 
 }  // namespace deltace

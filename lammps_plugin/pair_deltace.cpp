@@ -6,11 +6,13 @@
 #include <optional>
 #include <string>
 #include <string_view>
+#include <utility>
 #include <vector>
 
 #include "deltace/evaluator.hpp"
 #include "deltace/model_file.hpp"
 #include "entry.hpp"
+#include "error_bars.hpp"
 #include "force.h"
 #include "group.h"
 #include "host.hpp"
@@ -21,29 +23,13 @@
 #include "neighbor.h"
 #include "pair.h"
 #include "responder.hpp"
+#include "type_table.hpp"
 
 namespace deltace {
 namespace {
 
 constexpr double kEvInKcalPerMol = 1.602176634e-19 * 6.02214076e23 / 4184;
 constexpr int kIgnored = -1;
-
-/// A square array by pair of types, in the form that LAMMPS reads and writes. It moves only if
-/// its size changes.
-template <class T>
-class TypeTable {
- public:
-  T** assign(size_t size, T value) {
-    values_.assign(size * size, value);
-    rows_.resize(size);
-    for (size_t row = 0; row < size; ++row) rows_[row] = &values_[row * size];
-    return rows_.data();
-  }
-
- private:
-  std::vector<T> values_;
-  std::vector<T*> rows_;
-};
 
 double cutoff_among(const Sites& sites, const std::vector<int>& site_of_type) {
   double cutoff = 0;
@@ -64,6 +50,7 @@ class PairDeltace final : public LAMMPS_NS::Pair {
     manybody_flag = 1;
     no_virial_fdotr_compute = 1;
     centroidstressflag = LAMMPS_NS::CENTROID_AVAIL;
+    comm_reverse = kCommitteeRow;
   }
 
   void settings(int count, char** words) override {
@@ -83,6 +70,7 @@ class PairDeltace final : public LAMMPS_NS::Pair {
     allocated = 0;  // until the rest has succeeded, since a caller may go on after an error
     model_ = std::move(model);
     file_ = words[2];
+    has_warned_ = false;
     elements_.assign(words + 3, words + count);
     start_evaluator();
 
@@ -162,10 +150,13 @@ class PairDeltace final : public LAMMPS_NS::Pair {
     const auto tally = [&](const Totals& totals) {
       if (eflag_global) eng_vdwl += totals.energy;
       for (int k = 0; vflag_global && k < 6; ++k) virial[k] += totals.virial[k];
+      if (totals.departure.atom >= 0) warn_once(totals.departure);
     };
     try {
       if (evaluator_) tally(evaluator_->compute(atoms, out));
       if (keywords_.has_field()) tally(responder_->add_field(atoms, common_scale(), out));
+      if (wants_errors_) error_bars().compute(atoms, *comm, *this);
+      has_errors_ = wants_errors_;
     } catch (const AtomError& failure) {
       host_.fail_here(failure);
     }
@@ -173,13 +164,31 @@ class PairDeltace final : public LAMMPS_NS::Pair {
   }
 
   void* extract(const char* name, int& dimensions) override {
-    dimensions = 2;
+    const bool is_flag = std::string_view(name) == "force_errors_flag";
+    dimensions = is_flag ? 0 : 2;
+    if (is_flag) return &wants_errors_;
     return std::string_view(name) == "scale" ? scale_ : nullptr;
+  }
+
+  /// Null, which `fix pair` reports, rather than the values of an earlier step.
+  void* extract_peratom(const char* name, int& columns) override {
+    columns = 0;
+    return has_errors_ && std::string_view(name) == "force_errors" ? error_bars_->values()
+                                                                   : nullptr;
+  }
+
+  int pack_reverse_comm(int count, int first, double* buffer) override {
+    return error_bars_->pack(count, first, buffer);
+  }
+
+  void unpack_reverse_comm(int count, int* atoms, double* buffer) override {
+    error_bars_->unpack(count, atoms, buffer);
   }
 
   double memory_usage() override {
     return Pair::memory_usage() + (evaluator_ ? double(evaluator_->memory_usage()) : 0) +
-           (responder_ ? double(responder_->memory_usage()) : 0);
+           (responder_ ? double(responder_->memory_usage()) : 0) +
+           (error_bars_ ? double(error_bars_->memory_usage()) : 0);
   }
 
   Responder* responder() { return responder_ ? &*responder_ : nullptr; }
@@ -239,6 +248,8 @@ class PairDeltace final : public LAMMPS_NS::Pair {
   void start_evaluator() {
     responder_.reset();
     evaluator_.reset();
+    error_bars_.reset();
+    has_errors_ = false;
     Options options;
     options.threads = threads_ = host_.setting("nthreads");
     if (!keywords_.potential) {
@@ -252,10 +263,26 @@ class PairDeltace final : public LAMMPS_NS::Pair {
     }
     site_of_type_ = map_types(model_.sites, file_);
     try {
-      evaluator_.emplace(model_.sites, options);
+      evaluator_.emplace(model_, options);
     } catch (const Error& failure) {
       host_.fail_here(failure.what());
     }
+  }
+
+  ErrorBars& error_bars() {
+    if (!evaluator_) host_.fail_everywhere("with `potential no` there are no force_errors");
+    try {
+      return error_bars_ ? *error_bars_ : error_bars_.emplace(host_, *comm, model_, threads_);
+    } catch (const Error& failure) {
+      host_.fail_here(file_ + ": " + failure.what());
+    }
+  }
+
+  void warn_once(const Departure& departure) {
+    if (std::exchange(has_warned_, true)) return;
+    host_.warn(host_.in_words(departure.described()) +
+               ". Results there are unreliable; `fix pair` with force_errors says by how much. "
+               "Each rank says this only once");
   }
 
   /// A response that nothing asks for costs nothing, not even its cutoff.
@@ -339,6 +366,9 @@ class PairDeltace final : public LAMMPS_NS::Pair {
   Model model_;
   std::optional<Evaluator> evaluator_;
   std::optional<Responder> responder_;
+  std::optional<ErrorBars> error_bars_;
+  int wants_errors_ = 0;  ///< What `fix pair` sets for the steps on which it extracts them.
+  bool has_errors_ = false, has_warned_ = false;
   int threads_ = 0;
   bool serves_ipi_ = false, has_compute_ = false;
   double cutoff_ = 0, energy_unit_ = 1;

@@ -8,8 +8,7 @@ from ase import Atoms
 
 from deltace import _core
 from deltace.calculator import Calculator
-from deltace.many import State, add_responses, evaluate_states, state_of, system_of
-from deltace.responses import NEEDS
+from deltace.many import ON_REQUEST, State, add_responses, evaluate_states, state_of, system_of
 
 _Member = tuple[int, "ImageCalculator", State]
 
@@ -41,7 +40,7 @@ class ImageCalculator(Calculator):
         ]
         if self._responses.field is not None or "dipole" in wanted:
             self._follow_the_band(members)
-        if wanted - NEEDS.keys():
+        if wanted - ON_REQUEST:
             self._evaluate([member for member in members if member[1]._lacks_energy(member[2])])
         # Left over: a structure from outside the band, or a property that needs a call of its own.
         is_known = atoms is not None and self._state == state_of(atoms, self._reads_charge)
@@ -55,7 +54,7 @@ class ImageCalculator(Calculator):
         if not members:
             return
         labels, _, states = zip(*members, strict=True)
-        results = evaluate_states(self._parent._many_evaluator, states, labels)
+        results = evaluate_states(self._parent._many_evaluator, states, labels, self._guard)
         for (label, calculator, state), result in zip(members, results, strict=True):
             if self._responses.field is not None:
                 add_responses(result, self._responses, state, calculator._branch, label)

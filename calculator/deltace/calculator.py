@@ -13,10 +13,20 @@ from ase.outputs import Properties, all_outputs
 from deltace import _core
 from deltace.arrays import Floats, cell_volume
 from deltace.branches import Branch
+from deltace.error_bars import ERRORS, ErrorBars, Guard
 from deltace.errors import DeltaceError
 from deltace.files import PathLike
 from deltace.loading import load
-from deltace.many import Results, State, add_responses, evaluate_states, state_of, system_of
+from deltace.many import (
+    ON_REQUEST,
+    Results,
+    State,
+    add_error_bars,
+    add_responses,
+    evaluate_states,
+    state_of,
+    system_of,
+)
 from deltace.model import Model
 from deltace.responses import NEEDS, SKIN, MissingPropertyError, Responses
 from deltace.threads import thread_count
@@ -33,7 +43,9 @@ _BORN = "born_effective_charges"
 
 
 class Calculator(ase_calculator.Calculator):
-    """Energies, forces, stresses and responses of a deltace model, in ASE's units and signs.
+    """Energies, forces, stresses, error bars and responses of a model, in ASE's units and signs.
+
+    The first structure that is far from the training data brings an ExtrapolationWarning.
 
     Parameters
     ----------
@@ -63,7 +75,8 @@ class Calculator(ase_calculator.Calculator):
         self._threads = threads
         self._responses = Responses(self.model, threads, field)
         self._reads_charge = "dipole" in self._responses.properties
-        self.implemented_properties = list(self._responses.properties)
+        self._error_bars, self._guard = ErrorBars(self.model, threads), Guard()
+        self.implemented_properties = self._error_bars.properties + self._responses.properties
         if self.model.core.sites:
             self.implemented_properties[:0] = _OF_POTENTIAL
             _ = self._evaluator  # so that a bad setting is reported now
@@ -95,7 +108,7 @@ class Calculator(ase_calculator.Calculator):
     def atoms(self, atoms: Atoms | None) -> None:
         self._state: State | None = None if atoms is None else state_of(atoms, self._reads_charge)
         self.results = {}
-        self._unasked: Results = {}  # responses that came with others
+        self._unasked: Results = {}  # results that came with others
 
     def set(self, **parameters: Any) -> dict[str, Any]:
         if parameters:
@@ -135,6 +148,8 @@ class Calculator(ase_calculator.Calculator):
         """Raise if this is a property that other models have, but not this one."""
         if name in NEEDS:
             self._responses.require(name)
+        elif name in ERRORS:
+            self._error_bars.require()
         elif name in _OF_POTENTIAL and name not in self.implemented_properties:
             raise MissingPropertyError("the model has only a response, and no energies or forces")
 
@@ -150,10 +165,10 @@ class Calculator(ase_calculator.Calculator):
         state = state_of(atoms, self._reads_charge)
         if self._state not in (None, state):
             self.atoms = None  # so that a failure leaves no results of another structure
-        if NEEDS.keys().isdisjoint(wanted):
+        if ON_REQUEST.isdisjoint(wanted):
             results = self._potential(atoms, state, wanted)
         else:
-            results = self._with_responses(atoms, state, wanted)
+            results = self._with_extras(atoms, state, wanted)
         self._state = state
         self.results.update(results)
 
@@ -166,6 +181,7 @@ class Calculator(ase_calculator.Calculator):
         energy, energies, forces, virial, virials = self._evaluator.compute(
             atoms.numbers, atoms.positions, atoms.cell.array, atoms.pbc, "stresses" in wanted
         )
+        self._guard.report(self._evaluator.departure)
         results = {"energy": energy, "free_energy": energy, "energies": energies, "forces": forces}
         if volume > 0:
             results["stress"] = virial / -volume
@@ -175,17 +191,28 @@ class Calculator(ase_calculator.Calculator):
             self._responses.add_field(results, system_of(state), self._branch, volume)
         return results
 
-    def _with_responses(self, atoms: Atoms, state: State, wanted: Sequence[str]) -> Results:
+    def _with_extras(self, atoms: Atoms, state: State, wanted: Sequence[str]) -> Results:
         for name in wanted:
             self._require(name)
-        names = [name for name in wanted if name in NEEDS]
-        results = self._potential(atoms, state, wanted) if len(names) < len(wanted) else {}
-        if missing := [name for name in names if name not in self._unasked]:
-            self._unasked |= self._responses.compute(system_of(state), self._branch, missing)
+        names = [name for name in dict.fromkeys(wanted) if name in ON_REQUEST]
+        results = self._potential(atoms, state, wanted) if set(wanted) - ON_REQUEST else {}
+        missing = {name for name in names if name not in self._unasked}
+        if responses := missing & NEEDS.keys():
+            self._unasked |= self._responses.compute(system_of(state), self._branch, responses)
+        if missing - responses:
+            self._unasked |= self._error_bars.compute(system_of(state))
         for name in names:
             value = self._unasked.pop(name)
             results[name] = value.reshape(-1, 9) if name == _BORN else value
         return results
+
+    def get_force_errors(self, atoms: Atoms | None = None) -> Floats:
+        """For each atom, one standard deviation of a component of its force, in eV/Å."""
+        return np.asarray(self.get_property("force_errors", atoms))
+
+    def get_energy_error(self, atoms: Atoms | None = None) -> float:
+        """One standard deviation of the total energy, in eV."""
+        return float(self.get_property("energy_error", atoms))
 
     def get_polarizability(self, atoms: Atoms | None = None) -> Floats:
         """A 3 × 3 matrix in e Å²/V."""
@@ -239,10 +266,10 @@ class Calculator(ase_calculator.Calculator):
     ) -> list[Results]:
         """Evaluate structures of any sizes together; for small ones, far faster than one by one.
 
-        Returns a dictionary for each, with the responses named in `properties`. Any one of
-        "energy", "free_energy", "energies", "forces" and "stress" brings them all; the last only
-        if the cell has a volume. Dipoles are continuous along the list. Constraints are not
-        applied. Neither the structures nor `results` change.
+        Returns a dictionary for each, with the responses and error bars named in `properties`.
+        Any one of "energy", "free_energy", "energies", "forces" and "stress" brings them all; the
+        last only if the cell has a volume. Dipoles are continuous along the list. Constraints are
+        not applied. Neither the structures nor `results` change.
         """
         if isinstance(structures, Atoms):
             raise DeltaceError("calculate_many takes a list of structures, not a single Atoms")
@@ -256,13 +283,16 @@ class Calculator(ase_calculator.Calculator):
         states, branch = map(state_of, structures, repeat(self._reads_charge)), Branch()
         while portion := list(islice(states, PORTION)):
             labels = range(len(results), len(results) + len(portion))
-            if len(names) < len(wanted):
-                results += evaluate_states(self._many_evaluator, portion, labels)
+            if set(wanted) - ON_REQUEST:
+                results += evaluate_states(self._many_evaluator, portion, labels, self._guard)
             else:
                 results += ({} for _ in portion)
             if names or self._responses.field is not None:
                 for label, state in zip(labels, portion, strict=True):
                     add_responses(results[label], self._responses, state, branch, label, names)
+            if errors := [name for name in wanted if name in ERRORS]:
+                for label, state in zip(labels, portion, strict=True):
+                    add_error_bars(results[label], self._error_bars, state, label, errors)
         return results
 
     def attach(self, images: Iterable[Atoms]) -> None:

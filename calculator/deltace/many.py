@@ -1,6 +1,7 @@
 """Many structures in one call of the core."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
@@ -9,11 +10,13 @@ from ase import Atoms
 from deltace import _core
 from deltace.arrays import cell_volume
 from deltace.branches import Branch, System
+from deltace.error_bars import ERRORS, ErrorBars, Guard
 from deltace.errors import StructureError
-from deltace.responses import Responses, checked_charge
+from deltace.responses import NEEDS, Responses, checked_charge
 
 State = tuple[bytes, bytes, bytes, bytes, float]
 Results = dict[str, Any]
+ON_REQUEST = frozenset([*NEEDS, *ERRORS])  #: Properties that do not come with the energy.
 
 
 def state_of(atoms: Atoms, reads_charge: bool) -> State:
@@ -40,7 +43,7 @@ def system_of(state: State) -> System:
 
 
 def evaluate_states(
-    evaluator: _core.ManyEvaluator, states: Sequence[State], labels: Sequence[int]
+    evaluator: _core.ManyEvaluator, states: Sequence[State], labels: Sequence[int], guard: Guard
 ) -> list[Results]:
     """ASE's results for one or more structures. An error names a structure by its label."""
     numbers, positions, cells, pbc, _ = zip(*states, strict=True)
@@ -54,6 +57,7 @@ def evaluate_states(
         np.frombuffer(b"".join(pbc), bool),
         labels,
     )
+    guard.report(evaluator.departure)
     with np.errstate(all="ignore"):
         volumes = np.abs(np.linalg.det(vectors))
         stresses = virials / -volumes[:, None]
@@ -85,12 +89,26 @@ def add_responses(
 ) -> None:
     """Complete one structure's results with the field's part, and the named responses."""
     system = system_of(state)
-    try:
+    with _naming(label):
         if results and responses.field is not None:
             responses.add_field(results, system, branch, cell_volume(system.cell))
         if names:
             found = responses.compute(system, branch, names)
             for name in names:
                 results[name] = found[name]
+
+
+def add_error_bars(
+    results: Results, error_bars: ErrorBars, state: State, label: int, names: Collection[str]
+) -> None:
+    with _naming(label):
+        found = error_bars.compute(system_of(state))
+    results |= {name: found[name] for name in names}
+
+
+@contextmanager
+def _naming(label: int) -> Iterator[None]:
+    try:
+        yield
     except StructureError as error:
         raise StructureError(f"structure {label}: {error}") from None

@@ -4,12 +4,12 @@ from collections.abc import Collection
 
 import numpy as np
 from ase import Atoms
-from scipy.linalg.blas import dtrmm
 
 from deltace import _core
 from deltace.arrays import Floats
 from deltace.data.frame import Frame
 from deltace.errors import ModelError
+from deltace.fitting.error_bars.held_back import whitened
 from deltace.fitting.examples import KINDS, ROWS
 from deltace.model import Model
 
@@ -71,8 +71,3 @@ class Posterior:
     def rows(self, structure: Atoms | Frame, kinds: Collection[str] = KINDS) -> Floats:
         """`design` times `root`. A row's length is its label's deviation over the noise."""
         return whitened(self.design(structure, kinds), self.root)
-
-
-def whitened(rows: Floats, root: Floats) -> Floats:
-    """rows @ root, for an upper triangular root, in half the time."""
-    return np.asarray(dtrmm(1.0, root.T, rows.T, lower=True).T) if rows.size else rows

@@ -40,7 +40,8 @@ def add_arguments(parser: ArgumentParser) -> None:
         nargs="+",
         default=(),
         metavar="NAME",
-        help="responses to send with the forces: any of dipole, polarizability and BEC",
+        help="to send with the forces: any of force_errors, energy_error, dipole, polarizability "
+        "and BEC",
     )
     parser.add_argument(
         "--charge", type=float, default=0.0, help="the system's total, for the extras (default: 0)"

@@ -10,6 +10,7 @@ from ipi.utils.io import read_file_raw
 
 from deltace.arrays import Floats
 from deltace.branches import System
+from deltace.error_bars import Guard
 from deltace.errors import DeltaceError, ModelError, StructureError
 from deltace.files import PathLike
 from deltace.ipi.extras import Extras
@@ -27,8 +28,9 @@ class Driver:
     """What i-PI's `<ffdirect>` and its socket client call with one structure or a list of them.
 
     i-PI sends no elements, so they come from `template`: the .xyz or .pdb file that it starts from.
-    `extras` are any of "dipole", "polarizability" and "BEC", for a system of that total `charge`.
-    Without the `potential`, energies and forces are zero, and the extras are all that it gives.
+    `extras` are any of "force_errors", "energy_error", "dipole", "polarizability" and "BEC", for a
+    system of that total `charge`. Without the `potential`, energies and forces are zero, and the
+    extras are all that it gives.
     """
 
     def __init__(
@@ -52,9 +54,11 @@ class Driver:
                 "give --no-potential, or `potential: false` in <parameters>"
             )
         elements = loaded.elements
-        if extras:
+        if self._extras and self._extras.responses:
             responding = (site.element for site in loaded.core.response)
-            elements = tuple(name for name in responding if name in elements or not potential)
+            is_alone = not (potential or self._extras.error_bars)
+            elements = tuple(name for name in responding if name in elements or is_alone)
+        self._guard = Guard()
         self._numbers = np.array(_atomic_numbers(Path(template), elements), np.int64)
         self._evaluator = (
             loaded.many_evaluator(threads=thread_count(threads), skin=SKIN) if potential else None
@@ -84,6 +88,7 @@ class Driver:
                 pbc,
                 range(beads),
             )
+            self._guard.report(self._evaluator.departure)
         else:
             energies, forces, virials = np.zeros(beads), 0 * positions, np.zeros((beads, 6))
         extras = [""] * beads

@@ -7,10 +7,10 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 from scipy.linalg import eigh
+from scipy.linalg.blas import dtrmm
 
 from deltace.arrays import Floats
 from deltace.fitting.examples import ENERGY, FORCES, ROWS, Example
-from deltace.posterior import whitened
 
 _MOST_ATOMS = 128  # held back at once; the cost grows as their cube
 _MOST_SHARE = 0.2  # of all atoms, so that what is left still resembles the fit
@@ -68,6 +68,11 @@ class HeldBack:
         for part in range(min(parts, -(-most_atoms // size))):
             whole_frame = np.setdiff1d(labels, forces) if part == 0 else labels[:0]
             yield np.append(whole_frame, forces[part::parts])
+
+
+def whitened(rows: Floats, root: Floats) -> Floats:
+    """rows @ root, for an upper triangular root, in half the time."""
+    return np.asarray(dtrmm(1.0, root.T, rows.T, lower=True).T) if rows.size else rows
 
 
 def of_energies(items: Sequence[Example], outcomes: Sequence[Outcome]) -> tuple[Floats, Floats]:
