@@ -20,10 +20,10 @@ class Posterior:
     Labelling a structure whose `rows` are U changes the precision of z from I to I + UᵀU, which is
     ½ log det(I + UᵀU) nats of information. Further structures add their own UᵀU.
 
-    The columns are the model's own functions or, beyond 900, those of lowest degree. One more for
-    each pair of elements is zero at the distances that the data holds, so that shorter bonds and
-    unseen pairs count as news. It takes no account of model error, as the error bars do: use it to
-    compare structures.
+    The columns are the model's own functions or, beyond 900, those of lowest degree. Each site ends
+    with one more for each element, nearly zero at the distances that the data holds, so that
+    shorter bonds and unseen pairs count as news. Unlike the error bars it takes no account of model
+    error: use it to compare structures.
 
     Attributes
     ----------

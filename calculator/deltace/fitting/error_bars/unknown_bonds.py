@@ -11,8 +11,9 @@ from deltace.arrays import Floats
 from deltace.fitting.pairs import Pairs
 from deltace.fitting.repulsion import zbl
 
-_BINDING = 2.0  # eV for each end; an eighth is left at half the edge, where a bond would be
+_BINDING = 3.0  # eV for each end; an eighth is left at half the edge, where a bond would be
 _ZBL_ERROR = 0.25  # as a share
+_ONSET = 0.275  # of `inner`: how far below it that share is mostly reached
 _STEP = 1e-4  # Å
 
 
@@ -26,8 +27,8 @@ class UnknownBond:
 
     def energy(self, r: Floats) -> Floats:
         depth = np.maximum(1 - r / self.edge, 0)
-        core = np.clip((0.95 - r / self.inner) / 0.35, 0, 1)
-        share = _ZBL_ERROR * core**3 * (10 + core * (6 * core - 15))
+        core = np.maximum(1 - r / self.inner, 0) / _ONSET
+        share = _ZBL_ERROR * -np.expm1(-(core**3))
         return np.asarray(_BINDING * depth**3 + share * zbl(*self.numbers, r) / 2)
 
     def force(self, r: Floats) -> Floats:
