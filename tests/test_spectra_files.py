@@ -116,10 +116,15 @@ def test_a_lammps_dump_gives_what_its_compute_does(command, tmp_path):
     atoms = boxed(water_modes().atoms)
     atoms.positions += [11.5, 5, 5]  # and soon across the boundary
     job = Job(tmp_path).start(atoms, ELEMENTS).use("model.dace H O")
-    job.add("timestep 0.0005", "velocity all create 300 1", "velocity all set 5 0 0 sum yes")
+    job.add(
+        "mass 2 18",
+        "timestep 0.0005",
+        "velocity all create 300 1",
+        "velocity all set 5 0 0 sum yes",
+    )
     job.add("compute r all deltace/response", "fix move all nve")
     job.add("fix log all ave/time 4 1 4 c_r[*] file response.txt")
-    job.add("dump a all custom 4 md.dump id type x y z", "dump b all atom 4 scaled.lammpstrj")
+    job.add("dump a all custom 4 md.dump id type mass x y z", "dump b all atom 4 scaled.lammpstrj")
     job.add("dump c all custom 4 unordered.dump type x y z", "run 400").run()
     table = np.loadtxt("response.txt")
     tensors = table[:, 4:][:, [[0, 3, 4], [3, 1, 5], [4, 5, 2]]]
@@ -135,6 +140,7 @@ def test_a_lammps_dump_gives_what_its_compute_does(command, tmp_path):
     assert_allclose(found[:, 2], expected, atol=1e-3 * expected.max())
     assert "name them in order" in command("md", f"md.dump {words}")
     assert "more atom types" in command("md", f"md.dump {words} --elements H")
+    assert "not a chemical symbol" in command("md", f"md.dump {words} --elements D O")
     assert "the column id" in command("md", f"unordered.dump {words} --elements H O")
 
 

@@ -14,9 +14,11 @@ import numpy as np
 from ase import Atoms, units
 from ase.cell import Cell
 from ase.constraints import FixAtoms
+from ase.data import chemical_symbols
 from ase.io import Trajectory, iread
 from ase.io.formats import open_with_compression
 from ase.io.lammpsrun import iread_lammps_dump_text
+from ase.symbols import symbols2numbers
 
 from deltace.data.extxyz import read_extxyz
 from deltace.data.formats import _format, _head
@@ -37,6 +39,11 @@ class FileOptions:
     format: str | None = None
     elements: Sequence[str] | None = None
     cell: Sequence[float] | str | None = None
+
+    def __post_init__(self) -> None:
+        for symbol in self.elements or ():
+            if str(symbol).capitalize() not in chemical_symbols[1:]:
+                raise DeltaceError(f"elements: {symbol!r} is not a chemical symbol")
 
     def box(self) -> Cell | None:
         if self.cell is None or (isinstance(self.cell, str) and self.cell.lower() == NO_CELL):
@@ -120,7 +127,10 @@ def _read_dump(path: Path, head: bytes, elements: Sequence[str] | None) -> Itera
     with open_with_compression(str(path), "r") as stream:
         symbols = [symbol.capitalize() for symbol in elements or ()]
         try:
-            yield from iread_lammps_dump_text(stream, specorder=symbols)
+            for atoms in iread_lammps_dump_text(stream, specorder=symbols):
+                if symbols and atoms.has("type"):  # ASE goes by a column of masses, if there is one
+                    atoms.numbers = np.array(symbols2numbers(symbols))[atoms.arrays["type"] - 1]
+                yield atoms
         except IndexError:
             raise DataError(
                 "it is cut short, or has more atom types than --elements names"
