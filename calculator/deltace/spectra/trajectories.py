@@ -3,6 +3,7 @@
 A frame's `info` holds the number of its "timestep" and its "bead", if the file gives them.
 """
 
+import io
 import os
 import re
 from collections.abc import Iterator, Sequence
@@ -124,7 +125,7 @@ def _read_dump(path: Path, head: bytes, elements: Sequence[str] | None) -> Itera
         raise DataError("the dump needs the column id, since LAMMPS changes the order of its atoms")
     if b"element" not in columns and not elements:
         raise DataError("it numbers its atom types; name them in order with --elements")
-    with open_with_compression(str(path), "r") as stream:
+    with io.TextIOWrapper(open_with_compression(str(path), "rb"), "utf-8") as stream:
         symbols = [symbol.capitalize() for symbol in elements or ()]
         try:
             for atoms in iread_lammps_dump_text(stream, specorder=symbols):
