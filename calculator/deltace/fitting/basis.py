@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
+from typing import ClassVar
 
 import numpy as np
 
@@ -33,6 +34,8 @@ class Basis:
     many: Terms
     #: The radial function of each channel, by [centre, part, polynomial]; see Pairs.parts.
     mixing: dict[Channel, Floats]
+    #: What the radial functions are mixtures of.
+    family: ClassVar[type[Polynomials]] = Polynomials
 
     @property
     def elements(self) -> int:
@@ -68,7 +71,7 @@ class Basis:
         """The columns are the channels, then the bare polynomials."""
         count, channels = max(self.pair_count, self.resolution), self.many.channels
         bonds, parts = [], self.pairs.parts(centre)
-        for other, polynomials in enumerate(_polynomials(self.pairs, self.cutoffs, centre)):
+        for other, polynomials in enumerate(self.family.of(self.pairs, self.cutoffs, centre)):
             mixing = np.hstack([np.zeros((count, len(channels))), np.eye(count)])
             for column, channel in enumerate(channels):
                 mixing[: self.resolution, column] = parts[other] @ self.mixing[channel][centre]
@@ -157,11 +160,6 @@ class Basis:
         return replace(repulsion, floors=floors)
 
 
-def _polynomials(pairs: Pairs, cutoffs: Floats, centre: int) -> list[Polynomials]:
-    rows = zip(pairs.inner[centre], cutoffs[centre], pairs.shortest[centre], strict=True)
-    return [Polynomials(inner, cutoff, shortest < cutoff) for inner, cutoff, shortest in rows]
-
-
 def _mixed(polynomials: Polynomials, mixing: Floats, r: Floats) -> Floats:
     return polynomials(r, len(mixing)) @ mixing
 
@@ -186,7 +184,7 @@ def bond_sum(pairs: Pairs, cutoffs: Floats, function: BondFunction) -> Model:
     for centre, symbol in enumerate(pairs.symbols):
         bonds = [
             Radials(partial(column, centre, other), [(0, node)], p.cutoff, knots=p.knots)
-            for other, p in enumerate(_polynomials(pairs, cutoffs, centre))
+            for other, p in enumerate(Polynomials.of(pairs, cutoffs, centre))
         ]
         sites.append(build_site(symbol, graph, {Term(node, ONE): 1.0}, bonds))
     return Model.from_sites(sites, {})

@@ -66,8 +66,14 @@ def varied_columns(basis: Basis, weights: Floats) -> Columns:
 class RadialStep:
     """The best change of the radial functions to first order, with the weights following it."""
 
-    def __init__(self, basis: Basis, solution: Solution, joint: Equations) -> None:
-        """`joint` is made of the basis's `varied_columns` at the solution."""
+    def __init__(
+        self, basis: Basis, solution: Solution, joint: Equations, plain: bool = False
+    ) -> None:
+        """`joint` is made of the basis's `varied_columns` at the solution.
+
+        If `plain`, a damping is the precision of a prior on each change of the mixing. Otherwise
+        it is relative to what the data says about each channel.
+        """
         self._basis = basis
         extra = np.arange(basis.width, joint.width)
         precisions = np.append(solution.precisions, np.zeros(len(extra)))
@@ -83,6 +89,8 @@ class RadialStep:
         stiffness = system.diagonal[count:].reshape(-1, len(channels), size).mean(axis=2)
         stiffness += 1e-6 * stiffness.mean() + 1e-12
         by_degree = (1 + np.arange(basis.resolution)) ** (-_ROUGHNESS / 2)
+        if plain:
+            stiffness, by_degree = np.ones_like(stiffness), np.ones_like(by_degree)
         blocks = []
         for centre, own in enumerate(stiffness):
             by_part = np.ones(basis.elements)

@@ -1,12 +1,14 @@
 """The fixed polynomials that all fitted functions of distance are made of."""
 
 from dataclasses import dataclass
+from typing import Self
 
 import numpy as np
 from scipy.special import eval_jacobi
 
 from deltace.arrays import Floats
 from deltace.basis.tables import CLOSEST
+from deltace.fitting.pairs import Pairs
 
 _SHARPNESS = 12  # of the turn from following the distance to being constant
 _PLATEAU = 0.85  # where that turn is, as a share of `inner`
@@ -21,6 +23,12 @@ class Polynomials:
     cutoff: float
     #: Pairs that the data never holds have no fitted functions at all.
     is_seen: bool = True
+
+    @classmethod
+    def of(cls, pairs: Pairs, cutoffs: Floats, centre: int) -> list[Self]:
+        """By neighbour."""
+        rows = zip(pairs.inner[centre], cutoffs[centre], pairs.shortest[centre], strict=True)
+        return [cls(inner, cutoff, shortest < cutoff) for inner, cutoff, shortest in rows]
 
     def _coordinate(self, r: Floats) -> Floats:
         """From -1 at zero distance to 1 at the cutoff; in between, nearly the logarithm."""

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import NamedTuple
+from typing import ClassVar, NamedTuple
 
 from deltace.arrays import Floats
 from deltace.fitting.basis import Basis
@@ -35,6 +35,7 @@ class Stages:
     sizing: Sizing
     tuner: Tuner
     team: Team
+    has_plain_damping: ClassVar[bool] = False  #: See RadialStep.
 
     def _basis(self, cutoffs: Floats, many: Terms, known: dict[Channel, Floats]) -> Basis:
         pairs, sizing = self.training.pairs, self.sizing
@@ -86,7 +87,8 @@ class Stages:
         caution = 1.0
         for damping in dampings if fit.basis.many.terms else ():
             columns = varied_columns(fit.basis, fit.solution.weights)
-            step = RadialStep(*fit, self._equations(columns, examples, "radial functions"))
+            joint = self._equations(columns, examples, "radial functions")
+            step = RadialStep(*fit, joint, self.has_plain_damping)
             for _ in range(3):
                 basis = step.taken(caution * damping)
                 linear = self._equations(Columns(basis.design_model()), examples, "weights")
