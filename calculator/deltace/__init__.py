@@ -11,6 +11,7 @@ if TYPE_CHECKING:
     from deltace.fitting import fit
     from deltace.loading import load
     from deltace.model import Model
+    from deltace.selection import select
 
 __all__ = [
     "Calculator",
@@ -24,6 +25,7 @@ __all__ = [
     "describe",
     "fit",
     "load",
+    "select",
 ]
 
 # Imported on first use: `lmp` imports this package at every start, only to find the plugin.
@@ -35,6 +37,7 @@ _MODULES = {
     "describe": "descriptors",
     "fit": "fitting",
     "load": "loading",
+    "select": "selection",
 }
 
 

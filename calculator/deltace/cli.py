@@ -14,6 +14,7 @@ from deltace.errors import DeltaceError
 COMMANDS = {
     "fit": "fit energies, forces and stresses, or responses such as dipoles",
     "test": "print a model's errors on labelled structures",
+    "select": "choose the frames of a pool or trajectory that are most worth a label",
     "convert": "turn a PACE or MTP potential into a .dace file",
     "info": "describe a model",
     "potentials": "list the ready-made potentials, or print the path of one",
