@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 from deltace.errors import DataError, DeltaceError, ModelError, StructureError
 
 if TYPE_CHECKING:
+    from deltace.active import LabellingError, learn
     from deltace.calculator import Calculator
     from deltace.descriptors import Describer, Descriptors, describe
     from deltace.fitting import fit
@@ -19,11 +20,13 @@ __all__ = [
     "DeltaceError",
     "Describer",
     "Descriptors",
+    "LabellingError",
     "Model",
     "ModelError",
     "StructureError",
     "describe",
     "fit",
+    "learn",
     "load",
     "select",
 ]
@@ -33,9 +36,11 @@ _MODULES = {
     "Calculator": "calculator",
     "Describer": "descriptors",
     "Descriptors": "descriptors",
+    "LabellingError": "active",
     "Model": "model",
     "describe": "descriptors",
     "fit": "fitting",
+    "learn": "active",
     "load": "loading",
     "select": "selection",
 }
