@@ -11,7 +11,7 @@ _COVERED = 0.95  # of held-back errors lie within two deviations, before the flo
 _FLOOR = 0.35  # of the typical error; the spread vanishes by symmetry where errors need not
 _LEAST_SPREAD = 0.15  # of the typical one, so that such atoms do not set the factor
 _FEW = 300  # force components, too few to calibrate an element alone
-_UNFITTED_FORCES = 3.0  # variance, beside that of a model error that more frames do not lessen
+_UNFITTED_FORCES = 5.0  # variance, beside that of a model error that more frames do not lessen
 
 
 class Calibration(NamedTuple):
