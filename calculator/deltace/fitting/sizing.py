@@ -25,8 +25,8 @@ _MOLECULAR_SIZES = {
     name: SIZES[name]._replace(radials=radials, learning=learning, atoms=atoms, candidates=most)
     for name, radials, learning, atoms, most in [
         ("small", (3, 3, 3, 2, 2, 1, 1), 400, 5000, 1000),
-        ("medium", (4, 4, 4, 3, 3, 3, 2, 2, 1), 1300, 9000, 3400),
-        ("large", (5, 5, 5, 4, 4, 4, 3, 3, 2), 2000, 16000, 5000),
+        ("medium", (4, 4, 4, 3, 3, 3, 2, 2, 1), 1300, 9000, 4200),
+        ("large", (5, 5, 5, 4, 4, 4, 3, 3, 2), 2000, 16000, 5400),
     ]
 }
 
@@ -79,7 +79,7 @@ class Sizing:
         """One for each step of learning the radial functions."""
         steps = self.settings.radial_steps
         if steps is None:
-            steps = 9 if self._is_molecular else 8 if self.elements == 1 else 6
+            steps = 10 if self._is_molecular else 8 if self.elements == 1 else 6
         return np.geomspace(2e-6, 1e-9 if self._is_molecular else 3e-8, steps)
 
     def _terms(self, count: int, degree: float = np.inf, *, learning: bool = False) -> Terms:
