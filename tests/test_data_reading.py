@@ -17,6 +17,7 @@ from labelled import emt_frames
 
 from deltace import DataError, DeltaceError
 from deltace.data import DataOptions, describe_frames, read_frames
+from deltace.data.formats import open_records
 
 # Each holds the same frame: E = -3.5 eV in 8 Å³, with stress 1 to 6 in Voigt order.
 XYZ = """2
@@ -139,6 +140,17 @@ def test_lammps_dumps_need_their_elements(read):
         read(dump, "a.dump")
     (frame,) = read(dump, "a.dump", elements=["Cu", "Au"])
     assert (frame.numbers.tolist(), frame.forces[0, 0]) == ([79, 29], 0.5)
+    heavy = dump.replace("fz", "fz mass").replace("0.5 0 0", "0.5 0 0 18")
+    assert read(heavy, "a.dump", elements=["H", "O"])[0].numbers.tolist() == [8, 1]
+
+
+def test_the_xyz_of_ipi_has_a_cell_and_units(tmp_path):
+    comment = (
+        "# CELL(abcABC): 10 10 10 90 90 90 Step: 0 Bead: 0 positions{atomic_unit} cell{angstrom}"
+    )
+    (tmp_path / "a.xyz").write_text(f"1\n{comment}\nH 2 0 0\n")
+    (record,) = open_records(str(tmp_path / "a.xyz"), DataOptions())[0]
+    assert (record.positions[0, 0], record.cell[0, 0]) == pytest.approx((1.058354, 10))
 
 
 def test_a_total_and_its_shares_may_have_one_name(read):

@@ -3,8 +3,9 @@
 import io
 from collections.abc import Iterator, Sequence
 from itertools import islice
-from typing import Any
+from typing import Any, TextIO
 
+import numpy as np
 from ase import Atoms
 from ase.calculators.calculator import PropertyNotImplementedError
 from ase.calculators.singlepoint import SinglePointCalculator
@@ -14,6 +15,7 @@ from ase.io.extxyz import per_atom_properties
 from ase.io.lammpsrun import iread_lammps_dump_text
 from ase.io.runner.reader import read_runnerdata
 from ase.io.runner.runneratoms import Units
+from ase.symbols import symbols2numbers
 
 from deltace.data.frame import LABELS, RESPONSES
 from deltace.data.labels import Record
@@ -58,6 +60,14 @@ def read_with_ase(path: str, format: str, **options: Any) -> Iterator[Record]:
         yield record_of(atoms, _stored(atoms))
 
 
+def read_typed_dump(stream: TextIO, elements: Sequence[str] | None) -> Iterator[Atoms]:
+    """Given elements count. ASE would rather go by a column of masses, and take ¹⁸O for F."""
+    for atoms in iread_lammps_dump_text(stream, specorder=elements):
+        if elements and atoms.has("type"):
+            atoms.numbers = np.array(symbols2numbers(elements))[atoms.arrays["type"] - 1]
+        yield atoms
+
+
 def read_lammps_dump(lines: Iterator[str], elements: Sequence[str] | None) -> Iterator[Record]:
     """ASE gets one frame at a time: it would hold them all, and not notice a cut in the last."""
     block, count = [], 0
@@ -69,7 +79,7 @@ def read_lammps_dump(lines: Iterator[str], elements: Sequence[str] | None) -> It
             if len(rows := list(islice(lines, count))) < count:
                 raise DataError(f"the file ends after {len(rows)} of the frame's {count} atoms")
             text = io.StringIO("".join(block + rows))
-            (atoms,) = iread_lammps_dump_text(text, specorder=elements)
+            (atoms,) = read_typed_dump(text, elements)
             # Beside forces, ASE makes up an energy of zero.
             yield record_of(atoms, {k: v for k, v in _stored(atoms).items() if k != "energy"})
             block = []

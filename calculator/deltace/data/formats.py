@@ -6,8 +6,15 @@ from pathlib import Path
 
 from ase.io.formats import UnknownFileTypeError, filetype, ioformats, open_with_compression
 
-from deltace.data.ase_formats import read_database, read_lammps_dump, read_n2p2, read_with_ase
+from deltace.data.ase_formats import (
+    read_database,
+    read_lammps_dump,
+    read_n2p2,
+    read_with_ase,
+    record_of,
+)
 from deltace.data.extxyz import read_extxyz
+from deltace.data.ipi_xyz import read_ipi_xyz
 from deltace.data.labels import KINDS_OF, Record
 from deltace.data.lines import read_lines
 from deltace.data.mlip_cfg import read_cfg
@@ -35,26 +42,29 @@ _REFUSED = {
 _SIGNATURES = {
     rb"(?im)^[ \t\r]*BEGIN_CFG": "mlip-cfg",
     rb"(?i)\A(\s*#.*\n)*\s*begin\b.*\n\s*(comment|lattice|atom|energy|charge)\b": "n2p2",
+    rb"\A\s*\d+\s*#\s*CELL[(\[{]": "i-pi",
     rb"(?i)\A\s*\d+[ \t]*[\r\n].*\b(Properties|Lattice)\s*=": "extxyz",
 }
 _ALIASES = {"xyz": "extxyz", "runnerdata": "n2p2"}
 _SERVERS = ("mysql", "postgresql")
 # Formats that hold whatever their writer put in. ASE knows the keys and units of all others.
 _FREE_FORMATS = {"extxyz", "mlip-cfg", "n2p2", "traj", "bundletrajectory", "db", "json"}
-_FREE_FORMATS |= {"lammps-dump-text", "lammps-dump-binary", "netcdftrajectory"}
+_FREE_FORMATS |= {"lammps-dump-text", "lammps-dump-binary", "netcdftrajectory", "i-pi"}
 
 
 def open_records(name: str, options: DataOptions) -> tuple[Iterator[Record], DataOptions]:
     """A file's records, and the options that apply to them."""
     path = Path(name).absolute()  # ASE takes some relative names for addresses of databases
-    head = _head(path)
+    head = head_of(path)
     own = options.for_file(name)
-    format = _format(path, head, own.format)
+    format = format_of(path, head, own.format)
     if format not in _FREE_FORMATS:
         own = _for_program_output(options).for_file(name)
 
     if format == "extxyz":
         return read_extxyz(read_lines(str(path))), own
+    if format == "i-pi":
+        return map(record_of, read_ipi_xyz(read_lines(str(path)))), own
     if format == "mlip-cfg":
         return read_cfg(read_lines(str(path)), own.elements), own
     if format == "n2p2":
@@ -67,15 +77,16 @@ def open_records(name: str, options: DataOptions) -> tuple[Iterator[Record], Dat
     if format in ("db", "json"):
         return read_database(str(path), format), own
     if format.startswith("lammps-dump"):
-        if not (own.elements or re.search(rb"ITEM: ATOMS.* element\b", head)):
+        is_named = re.search(rb"ITEM: ATOMS.* element\b", head)
+        if not (own.elements or is_named):
             raise DataError("it numbers its atom types; name them in order with --elements")
         if format == "lammps-dump-text":
-            return read_lammps_dump(read_lines(str(path)), own.elements), own
+            return read_lammps_dump(read_lines(str(path)), None if is_named else own.elements), own
         return read_with_ase(str(path), format, specorder=own.elements), own
     return read_with_ase(str(path), format), own
 
 
-def _head(path: Path) -> bytes:
+def head_of(path: Path) -> bytes:
     if not path.exists():
         raise DataError("no such file")
     if path.is_dir():
@@ -96,7 +107,7 @@ def _head(path: Path) -> bytes:
     return head
 
 
-def _format(path: Path, head: bytes, given: str | None) -> str:
+def format_of(path: Path, head: bytes, given: str | None) -> str:
     signed = (format for pattern, format in _SIGNATURES.items() if re.search(pattern, head))
     try:
         format = (given or next(signed, None) or filetype(str(path))).lower()

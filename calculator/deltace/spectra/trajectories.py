@@ -9,7 +9,6 @@ import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 from ase import Atoms, units
@@ -18,19 +17,17 @@ from ase.constraints import FixAtoms
 from ase.data import chemical_symbols
 from ase.io import Trajectory, iread
 from ase.io.formats import open_with_compression
-from ase.io.lammpsrun import iread_lammps_dump_text
-from ase.symbols import symbols2numbers
 
+from deltace.data.ase_formats import read_typed_dump
 from deltace.data.extxyz import read_extxyz
-from deltace.data.formats import _format, _head
-from deltace.data.lines import atom_columns, atom_count, floats, nonblank, read_lines
+from deltace.data.formats import format_of, head_of
+from deltace.data.ipi_xyz import ipi_header, read_ipi_xyz
+from deltace.data.lines import read_lines
 from deltace.data.reading import blaming
 from deltace.errors import DataError, DeltaceError
 from deltace.files import PathLike
 
 NO_CELL = "none"
-_IPI_LENGTHS = {"atomic_unit": units.Bohr, "angstrom": 1.0, "ase": 1.0, "nanometer": 10.0}
-_ISOTOPES = {"D": 2.014102, "T": 3.016049}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -84,7 +81,7 @@ def read_structures(
 def stated_timing(path: PathLike) -> tuple[float, int] | None:
     """The time step in fs and the steps between frames, if ASE's dynamics wrote them down."""
     with blaming(lambda: os.fspath(path)):
-        if not _head(Path(path)).startswith(b"- of UlmASE-Trajectory"):
+        if not head_of(Path(path)).startswith(b"- of UlmASE-Trajectory"):
             return None
         with open_with_compression(os.fspath(path), "rb") as stream, Trajectory(stream) as frames:
             stated = getattr(frames, "description", None) or {}
@@ -96,12 +93,12 @@ def stated_timing(path: PathLike) -> tuple[float, int] | None:
 
 
 def _open(path: Path, options: FileOptions, is_dynamics: bool) -> Iterator[Atoms]:
-    head = _head(path)
-    if re.match(rb"\s*\d+\s*#\s*CELL[(\[{]", head):
-        return _read_ipi_xyz(read_lines(str(path)))
+    head = head_of(path)
     is_dump = head.lstrip().startswith(b"ITEM:")
-    if is_dump or (format := _format(path, head, options.format)) == "lammps-dump-text":
+    if is_dump or (format := format_of(path, head, options.format)) == "lammps-dump-text":
         return _read_dump(path, head, options.elements)
+    if format == "i-pi":
+        return read_ipi_xyz(read_lines(str(path)))
     if format == "extxyz":
         is_plain = not re.search(rb"(?i)\b(lattice|pbc)\s*=", head)
         if is_plain and is_dynamics and options.cell is None:
@@ -128,10 +125,7 @@ def _read_dump(path: Path, head: bytes, elements: Sequence[str] | None) -> Itera
     with io.TextIOWrapper(open_with_compression(str(path), "rb"), "utf-8") as stream:
         symbols = [symbol.capitalize() for symbol in elements or ()]
         try:
-            for atoms in iread_lammps_dump_text(stream, specorder=symbols):
-                if symbols and atoms.has("type"):  # ASE goes by a column of masses, if there is one
-                    atoms.numbers = np.array(symbols2numbers(symbols))[atoms.arrays["type"] - 1]
-                yield atoms
+            yield from read_typed_dump(stream, symbols)
         except IndexError:
             raise DataError(
                 "it is cut short, or has more atom types than --elements names"
@@ -141,7 +135,7 @@ def _read_dump(path: Path, head: bytes, elements: Sequence[str] | None) -> Itera
 def _read_extxyz(lines: Iterator[str]) -> Iterator[Atoms]:
     for found in read_extxyz(lines):
         named = {key.lower(): value for key, value in found.values.items()}
-        info = _ipi_header(named["ipi_comment"])[0] if "ipi_comment" in named else {}
+        info = ipi_header(named["ipi_comment"])[0] if "ipi_comment" in named else {}
         for key in ("total_charge", "charge"):
             if key in named and np.ndim(named[key]) == 0:
                 info["charge"] = named[key]
@@ -153,40 +147,3 @@ def _read_extxyz(lines: Iterator[str]) -> Iterator[Atoms]:
         if "move_mask" in named:
             atoms.set_constraint(FixAtoms(mask=~np.all(named["move_mask"], axis=1)))
         yield atoms
-
-
-def _read_ipi_xyz(lines: Iterator[str]) -> Iterator[Atoms]:
-    for line in nonblank(lines):
-        count, comment = atom_count(line), next(lines, "")
-        info, length, cell_length = _ipi_header(comment)
-        if not (found := re.search(r"CELL.abcABC.:((\s+\S+){6})", comment)):
-            raise DataError(f"expected i-PI's CELL(abcABC), but found {comment.strip()!r:.60}")
-        names, *coordinates = atom_columns(lines, count, 4, "i-PI's XYZ")
-        atoms = Atoms(
-            ["H" if name in _ISOTOPES else name for name in names],
-            floats(coordinates, "positions").T * length,
-            cell=Cell.fromcellpar(floats(found[1].split(), "the cell"))[:] * cell_length,
-            pbc=True,
-            info=info,
-        )
-        if _ISOTOPES.keys() & names:
-            atoms.set_masses([_ISOTOPES.get(name) for name in names])
-        yield atoms
-
-
-def _ipi_header(comment: str) -> tuple[dict[str, Any], float, float]:
-    """The frame's info, and the units of its positions and of its cell, in Å."""
-    stated = dict(re.findall(r"(\w+)\{(\w+)\}", comment))
-    quantity = next((key for key in stated if key not in ("cell", "CELL")), None)
-    if quantity is None or "cell" not in stated:
-        raise DataError("it does not state its units, as in positions{angstrom} cell{angstrom}")
-    if quantity not in ("positions", "x_centroid"):
-        raise DataError(f"it holds {quantity}, not positions")
-    if unknown := {stated[quantity], stated["cell"]} - _IPI_LENGTHS.keys():
-        raise DataError(f"its unit {min(unknown)} is not one of {', '.join(_IPI_LENGTHS)}")
-    info = {}
-    if found := re.search(r"Step:\s*(\d+)\s+Bead:\s*(\d+)", comment):
-        info["timestep"] = int(found[1])
-        if quantity == "positions":
-            info["bead"] = int(found[2])
-    return info, _IPI_LENGTHS[stated[quantity]], _IPI_LENGTHS[stated["cell"]]
