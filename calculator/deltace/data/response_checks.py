@@ -47,6 +47,8 @@ def _faults(frames: Sequence[Frame]) -> Iterator[Fault]:
         yield from dipole_faults(
             both[0], given, np.array(implied) + centres, rms(np.array(implied))
         )
+    for frame in frames:
+        yield from _origin_faults(frame)
     for label in DIPOLE, POLARIZABILITY, BORN:
         some = [frame for frame in _having(frames, label) if len({*frame.numbers}) > 1]
         if len(some) > 10 and not any(getattr(frame, label).any() for frame in some):
@@ -74,6 +76,9 @@ def _charge_faults(frame: Frame) -> Iterator[Fault]:
                 f'total charge is {frame.charge:g}. A charged frame needs the key "charge"',
                 "--charge-key, if the charge has another key",
             )
+
+
+def _origin_faults(frame: Frame) -> Iterator[Fault]:
     if frame.dipole is not None and frame.charge and not frame.pbc.any():
         centre = frame.positions.mean(axis=0)
         reach = 2 + 2 * abs(frame.charge) * np.linalg.norm(frame.positions - centre, axis=1).max()
@@ -105,7 +110,7 @@ def dipole_faults(frame: Frame, given: Floats, implied: Floats, size: float) -> 
     errors = np.linalg.norm(given - implied, axis=1)
     if size > _LEAST_DIPOLE and np.median(errors) > 0.4 * size:
         factor = float((given * implied).sum() / (implied**2).sum())
-        is_multiple = rms(given - factor * implied) < 0.5 * rms(given - implied)
+        is_multiple = rms(given - factor * implied) < 0.4 * min(rms(given), rms(given - implied))
         yield Fault(
             frame.source,
             f"the dipoles {f'are {times(factor)}' if is_multiple else 'differ from'} what the Born "

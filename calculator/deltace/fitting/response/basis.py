@@ -1,6 +1,8 @@
 """The functions of a response: those of a potential, each with an input as one more factor."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import ClassVar
 
 import numpy as np
 from scipy.linalg import block_diag
@@ -10,13 +12,18 @@ from deltace.arrays import Floats
 from deltace.basis.assembly import Radials, Term, build_site, fold_two_body_terms
 from deltace.basis.graph import ONE
 from deltace.fitting.basis import Basis
+from deltace.fitting.radials import Polynomials
 from deltace.fitting.repulsion import Repulsion
+from deltace.fitting.response.channels import Waves
+from deltace.fitting.solver import Solution
 from deltace.model import Model
 
 
 @dataclass(frozen=True)
 class ResponseBasis(Basis):
     """The offset is a constant charge or polarizability. Each input has two-body terms."""
+
+    family: ClassVar[type[Polynomials]] = Waves
 
     @property
     def first_many(self) -> int:
@@ -61,8 +68,19 @@ class ResponseBasis(Basis):
     def model(self, weights: Floats, repulsion: Repulsion | None = None) -> Model:
         return Model.from_sites([], {}, response=self.sites(weights))
 
-    def traits(self) -> Floats:
-        """By [column, trait], for the prior: as a potential's, and the input and the neighbour."""
+    def traits(self, solution: Solution) -> Floats:
+        """By [column in use, trait], for the prior. The last two are the columns' sizes."""
+        logs = np.log(solution.diagonal + 1e-300)
+        logs = np.maximum(logs, np.median(logs) - 30)
+        is_many = solution.columns % self.site_width >= self.first_many
+        sizes = [
+            (logs - (logs @ part) / max(part.sum(), 1)) * part / 2 for part in (is_many, ~is_many)
+        ]
+        return np.column_stack([self._fixed_traits[solution.columns], *sizes])
+
+    @cached_property
+    def _fixed_traits(self) -> Floats:
+        """As a potential's, and the input and a two-body term's neighbour."""
         graph, many, elements = self.many.graph, self.many, self.elements
         inputs = [graph.input(part) for part in many.inputs]
         needs = [graph.needed_for(term[:2]) for term in many.terms]

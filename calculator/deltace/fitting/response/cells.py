@@ -25,8 +25,10 @@ def _transposed(item: Example) -> Example:
 
 
 def cell_faults(stages: ResponseStages, cutoffs: Floats) -> Iterator[Fault]:
-    """A modest fit to each source's Born charges alone is compared with their transposes' fit,
-    which cannot be as good since those are no gradient, and with the dipoles."""
+    """Compares a modest fit to the Born charges with one to their transposes, and with dipoles.
+
+    In the wrong order they are no gradient, and cannot be fitted as well.
+    """
     cells = [item for item in stages.training.examples if item.frame.pbc.any()]
     given = (item for item in cells if item.weights[SLOPES])
     fits = []

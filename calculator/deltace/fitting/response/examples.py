@@ -56,7 +56,9 @@ class DipoleExample(Example):
         structure, count = self.frame.structure, len(self.frame)
         arms = self.frame.positions - self.frame.positions.mean(axis=0)
         has_born = bool(self.weights[SLOPES])
-        charges = evaluator.design(*structure, varied, by_atom=True, charge_factors=np.ones(count))
+        charges = evaluator.design(
+            *structure, varied, energy_only=True, by_atom=has_born, charge_factors=np.ones(count)
+        )
         table = np.empty((len(self.labels), charges.shape[1]))
         table[3] = charges.sum(axis=0)
         born = table[4:].reshape(-1, 3, 3, charges.shape[1])

@@ -37,7 +37,7 @@ from deltace.model import Model
 
 #: The parts that share no weights, with the labels and the inputs of each.
 _LABELS = {DIPOLE: (DIPOLE, BORN), POLARIZABILITY: (POLARIZABILITY,)}
-_INPUTS = {
+INPUTS = {
     DIPOLE: (_core.Input.CHARGE, _core.Input.DIPOLE),
     POLARIZABILITY: (_core.Input.TRACE, _core.Input.ANISOTROPY),
 }
@@ -66,16 +66,20 @@ def fit_responses(
     records = {}
     for name in _LABELS:
         if earlier and name in responses_of(earlier) and name not in names:
-            parts.append((earlier.core.response, _INPUTS[name]))
+            parts.append((earlier.core.response, INPUTS[name]))
             elements[f"model's {name}"] = {site.element for site in earlier.core.response}
             if isinstance(known := earlier.metadata.get("response"), dict) and name in known:
                 records[name] = known[name]
     _require_alike(elements)
+    if earlier and earlier.core.sites and (extra := elements[names[0]] - {*earlier.elements}):
+        known = " ".join(earlier.elements)
+        raise DataError(f"the data has {min(extra)}, but the model to add to has only {known}")
 
+    is_open = not any(frame.pbc.any() for frame in sets["train"])
     trainings = {name: _training(name, labelled[name]["train"], settings) for name in names}
     for name, training in trainings.items():
         team.say(f"\n{name.capitalize()}")
-        stages, own = _stages(name, training, settings, team), labelled[name]
+        stages, own = _stages(name, training, settings, team, is_open), labelled[name]
         cutoffs, candidates = stages.sizing.cutoffs(), stages.sizing.candidate_terms()
         for fault in cell_faults(stages, cutoffs) if check else ():
             refuse(fault, own["train"])
@@ -84,6 +88,8 @@ def fit_responses(
         weights[:: fit.basis.site_width] += training.offsets
         model, choices = fit.basis.model(weights), _choices(fit, training)
         team.say(in_words(choices))
+        if unseen := training.pairs.unseen(cutoffs):
+            team.say(f"The data has no bond {', '.join(unseen)}; such atoms will ignore each other")
         records[name] = {
             "data": list(dict.fromkeys(PurePath(frame.source).name for frame in own["train"])),
             "settings": settings.as_dict(),
@@ -92,7 +98,7 @@ def fit_responses(
         }
         if settings.learning_curve:
             records[name]["learning_curve"] = learning_curve(stages, fit, own.get("test"))
-        parts.append((model.core.response, _INPUTS[name]))
+        parts.append((model.core.response, INPUTS[name]))
     return Fitted(joined(parts), records)
 
 
@@ -137,7 +143,7 @@ def _training(name: str, frames: Sequence[Frame], settings: Settings) -> Respons
     if len(molecules) == len(frames):
         frames = [molecule for molecule in molecules if molecule]
     pairs = surveyed(frames, settings)
-    charges, inputs = np.zeros(len(pairs.numbers)), _INPUTS[name]
+    charges, inputs = np.zeros(len(pairs.numbers)), INPUTS[name]
     weights = [settings.group_weights(frame.group, _LABELS[name]) for frame in frames]
     examples: list[Example]
     if is_fixed := name == DIPOLE and any(frame.pbc.any() for frame in frames):
@@ -153,12 +159,14 @@ def _training(name: str, frames: Sequence[Frame], settings: Settings) -> Respons
 
 
 def _stages(
-    name: str, training: ResponseTraining, settings: Settings, team: Team
+    name: str, training: ResponseTraining, settings: Settings, team: Team, is_open: bool
 ) -> ResponseStages:
     places = zip(KINDS, _LABELS[name], strict=False)
     given = {kind: settings.weights[label] for kind, label in places if settings.weights.get(label)}
     tuner = ResponseTuner(given, training.fixed_offsets)
-    return ResponseStages(training, ResponseSizing(training, settings, team.threads), tuner, team)
+    return ResponseStages(
+        training, ResponseSizing(training, settings, team.threads, is_open), tuner, team
+    )
 
 
 def _choices(fit: Fit, training: ResponseTraining) -> dict[str, Any]:

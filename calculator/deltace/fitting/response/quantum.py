@@ -31,7 +31,7 @@ _POOL, _ROUNDED, _BORN_ROWS = 3000, 400, 3000  # rows
 _BEAM = 500
 _FIRST_JUMP = 10.0  # the cost, as χ², of not taking the labels as they are
 _WORST_ROW = 16.0  # χ²
-_NEEDED = 0.7  # whole charges must leave at most this share of the error
+_NEEDED = 0.35  # whole charges must leave at most this share of the error
 _RESOLVED = 0.15  # quanta of error; labels at random have 0.29
 _MOST_GUESSES = 20_000
 _NOBLE_NUMBERS = np.array([0, 2, 10, 18, 36, 54, 86, 118])
@@ -70,7 +70,7 @@ def _oxidation_states(number: int) -> range:
     lower, upper = _NOBLE_NUMBERS[np.searchsorted(_NOBLE_NUMBERS, number) - 1 :][:2]
     lacking = upper - number
     return range(
-        -lacking if lacking <= 4 and number != 3 else 0,
+        -lacking if lacking <= 4 else 0,
         min(number - lower, 6) + 1 if lacking else 1,
     )
 
@@ -82,7 +82,7 @@ def _whole_charges(pairs: Pairs, frames: Sequence[Frame]) -> Floats:
     for number in pairs.numbers:
         states = np.array(_oxidation_states(number))
         guesses = np.column_stack([guesses.repeat(len(states), 0), np.tile(states, len(guesses))])
-        guesses = guesses[np.argsort((guesses**2).sum(axis=1), kind="stable")[: 20 * _MOST_GUESSES]]
+        guesses = guesses[np.argsort((guesses**2).sum(axis=1), kind="stable")[: 5 * _MOST_GUESSES]]
     for row in np.unique(counts, axis=0):
         guesses = guesses[np.abs(guesses @ row[:-1] + row[-1]) < 1e-6]
     return guesses[:_MOST_GUESSES]
