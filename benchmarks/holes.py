@@ -1,15 +1,19 @@
 """Checks a fitted model for holes, with none of the fitter's own code.
 
-python benchmarks/holes.py MODEL.dace TRAINING_DATA KELVIN
+python benchmarks/holes.py MODEL.dace TRAINING_DATA KELVIN [--seeds COUNT]
+
+The exit status is 1 if a check fails.
 """
 
 import argparse
+import sys
 from itertools import combinations_with_replacement
 from typing import NamedTuple
 
 import ase.io
 import numpy as np
 from ase import Atoms, units
+from ase.build import bulk
 from scipy.optimize import minimize
 
 import deltace
@@ -18,12 +22,15 @@ from deltace.arrays import Floats
 SHORTEST = 0.4  # Å
 RELAXATIONS = 40
 DURATION = 20_000 * units.fs
+LATTICES = ("fcc", "bcc", "hcp", "sc", "diamond")
+# What passes, in eV per atom.
+DEEPEST_WELL, DEEPEST_CELL, LARGEST_DRIFT = 2e-3, 0.05, 2e-3
 
 
 class Dynamics(NamedTuple):
     drift: float  # eV per atom
     temperature: float
-    shortest: float  # Å
+    shortest: float  # Å, at the end
     broken_bonds: int  # of a molecule
 
 
@@ -42,7 +49,7 @@ def shortest_bond(atoms: Atoms) -> float:
 
 def compression_well(calculator: deltace.Calculator, atoms: Atoms) -> float:
     """eV per atom. A lowest point far inside the structure's own size counts as a well too."""
-    factors = np.geomspace(1, SHORTEST / shortest_bond(atoms), 140)
+    factors = np.geomspace(1, SHORTEST / shortest_bond(atoms), 300)
     energies = []
     for factor in factors:
         scaled = Atoms(atoms.numbers, factor * atoms.positions, cell=factor * atoms.cell)
@@ -62,9 +69,9 @@ def relaxed_energy(calculator: deltace.Calculator, atoms: Atoms) -> float:
     return minimize(energy, start, jac=True, method="L-BFGS-B", options=options).fun / len(atoms)
 
 
-def lowest_random_cell(calculator: deltace.Calculator, ground: Atoms) -> float:
+def lowest_random_cell(calculator: deltace.Calculator, ground: Atoms, seed: int) -> float:
     """Relative to the relaxed `ground`, for its composition at 0.6 to 1.1 of its volume."""
-    generator = np.random.default_rng(1)
+    generator = np.random.default_rng(seed)
     formula = ground.symbols.formula.reduce()[0]
     volume = ground.get_volume() / len(ground) if ground.pbc.all() else 10.0
     energies = []
@@ -76,14 +83,14 @@ def lowest_random_cell(calculator: deltace.Calculator, ground: Atoms) -> float:
     return min(energies) - relaxed_energy(calculator, ground.copy())
 
 
-def dynamics(model: deltace.Model, start: Atoms, kelvin: float) -> Dynamics:
+def dynamics(model: deltace.Model, start: Atoms, kelvin: float, seed: int) -> Dynamics:
     """A tenth of the time with velocities rescaled to the temperature, then constant energy."""
     atoms, evaluator = start.copy(), model.evaluator(skin=1.0)
     masses = atoms.get_masses()[:, None]
     step = (0.4 if masses.min() < 2 else 1.0 if masses.min() < 40 else 2.0) * units.fs
     thermal, heating = 1.5 * len(atoms) * units.kB, int(0.1 * DURATION / step)
     x, box = atoms.positions, (atoms.cell.array, atoms.pbc, False)
-    v = np.random.default_rng(1).normal(size=x.shape) * np.sqrt(units.kB * kelvin / masses)
+    v = np.random.default_rng(seed).normal(size=x.shape) * np.sqrt(units.kB * kelvin / masses)
     v -= (masses * v).sum(axis=0) / masses.sum()
     forces, record = evaluator.compute(atoms.numbers, x, *box)[2], []
     for count in range(11 * heating):
@@ -103,8 +110,8 @@ def dynamics(model: deltace.Model, start: Atoms, kelvin: float) -> Dynamics:
     return Dynamics(drift, temperatures.mean(), shortest_bond(atoms), broken)
 
 
-def report(model: deltace.Model, frames: list[Atoms], kelvin: float) -> str:
-    """A row of a Markdown table."""
+def report(model: deltace.Model, frames: list[Atoms], kelvin: float, seeds: range) -> bool:
+    """Prints a row of a Markdown table, with the worst of all seeds. Returns whether it passes."""
     calculator = deltace.Calculator(model, threads=1)
     richest = max(len(set(frame.numbers)) for frame in frames)
     mixed = [f for f in frames if len(set(f.numbers)) == richest and len(f) > 1]
@@ -115,29 +122,40 @@ def report(model: deltace.Model, frames: list[Atoms], kelvin: float) -> str:
         for pair in combinations_with_replacement(model.elements, 2)
     ]
     dimer = max(compression_well(calculator, atoms) for atoms in dimers)
-    crystal = compression_well(calculator, ground)
-    lowest = lowest_random_cell(calculator, ground)
+    crystals = [ground]
+    if len(model.elements) == 1:
+        crystals += [bulk(model.elements[0], name, a=5.0, covera=1.633) for name in LATTICES]
+        for atoms in crystals[1:]:  # from a little looser than the ground state
+            atoms.set_cell(atoms.cell * 1.2 * shortest_bond(ground) / shortest_bond(atoms), True)
+    crystal = max(compression_well(calculator, atoms) for atoms in crystals)
+    lowest = min(lowest_random_cell(calculator, ground, seed) for seed in seeds)
     repeats = int(np.ceil((50 / len(ground)) ** (1 / 3))) if ground.pbc.all() else 1
-    run = dynamics(model, ground.repeat(repeats), kelvin)
-    return (
-        f"| {' '.join(model.elements)} | {1e3 * dimer:.0f} | {1e3 * crystal:.0f} | "
-        f"{1e3 * lowest:+.0f} | {run.temperature:.0f} | {1e3 * run.drift:+.2f} | "
-        f"{run.shortest:.2f} | {run.broken_bonds} |"
+    runs = [dynamics(model, ground.repeat(repeats), kelvin, seed) for seed in seeds]
+    drifts, temperatures, shortest, broken = zip(*runs, strict=True)
+    drift = max(drifts, key=abs)
+    print(
+        f"| {' '.join(model.elements)} | {1e3 * dimer:.1f} | {1e3 * crystal:.1f} | "
+        f"{1e3 * lowest:+.0f} | {np.mean(temperatures):.0f} | {1e3 * drift:+.2f} | "
+        f"{min(shortest):.2f} | {max(broken)} |"
     )
+    is_smooth = max(dimer, crystal) < DEEPEST_WELL and lowest > -DEEPEST_CELL
+    return bool(is_smooth and abs(drift) < LARGEST_DRIFT and not any(broken))
 
 
-def main() -> None:
+def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("model")
     parser.add_argument("data")
     parser.add_argument("kelvin", type=float)
+    parser.add_argument("--seeds", type=int, default=1)
     arguments = parser.parse_args()
     print(
         "| Model | Dimer well | Compression well | Lowest random cell | K | Drift | "
         f"Shortest bond, Å | Broken bonds |\n|---|{'--:|' * 7}"
     )
-    print(report(deltace.load(arguments.model), ase.io.read(arguments.data, ":"), arguments.kelvin))
+    model, frames = deltace.load(arguments.model), ase.io.read(arguments.data, ":")
+    return int(not report(model, frames, arguments.kelvin, range(1, 1 + arguments.seeds)))
 
 
 if __name__ == "__main__":
-    main()
+    sys.exit(main())

@@ -4,17 +4,22 @@ import tomllib
 from functools import cache
 from itertools import combinations_with_replacement
 
+import ase.io
 import numpy as np
 import pytest
-from ase import Atoms
+from ase import Atoms, units
 from ase.build import bulk
+from ase.constraints import FixBondLength
+from ase.md import VelocityVerlet
 from ase.optimize import FIRE
-from labelled import emt_frames
+from labelled import emt_frames, labelled
 
 import deltace
 from deltace.cli import main
 from deltace.fitting.settings import Settings
 from deltace.shipped import potential_path
+
+pytestmark = pytest.mark.filterwarnings("ignore:.*Results there are unreliable")
 
 SHIPPED = ["Cu", "Li", "Mo", "Si", "water"]
 
@@ -77,6 +82,48 @@ def test_random_dense_cells_relax_to_nothing_far_below_the_crystal(name):
         atoms.pbc, atoms.calc = True, calculator(name)
         FIRE(atoms, logfile=None).run(fmax=0.05, steps=150)
         assert atoms.get_potential_energy() / 12 > ground - 0.1
+
+
+def test_a_fit_to_a_cold_crystal_survives_twice_the_melting_point():
+    generator, frames = np.random.default_rng(0), []
+    for _ in range(24):
+        atoms = bulk("Cu", a=3.85 * generator.normal(1, 0.01), cubic=True).repeat((1, 2, 2))
+        atoms.symbols[::2] = "Au"
+        atoms.rattle(0.03, rng=generator)
+        frames.append(labelled(atoms))
+    fitted = deltace.Calculator(deltace.fit(frames, radial_steps=2, threads=1), threads=1)
+    cold = min(frame.get_potential_energy() for frame in frames) / 16
+
+    for _ in range(3):
+        atoms = frames[0].repeat((2, 1, 1))
+        atoms.calc, masses = fitted, atoms.get_masses()[:, None]
+        # Half of this goes into the potential energy, and some into melting.
+        atoms.set_momenta(generator.normal(size=(32, 3)) * np.sqrt(masses * units.kB * 6000))
+        before = atoms.get_total_energy()
+        VelocityVerlet(atoms, 3 * units.fs).run(1500)
+        assert atoms.get_total_energy() == pytest.approx(before, abs=32 * 3e-3)
+        assert atoms.get_potential_energy() / 32 > cold + 0.1
+        assert labelled(atoms).get_potential_energy() / 32 < cold + 1.2  # by the truth
+
+
+def test_bonds_that_never_break_in_the_data_are_hard_to_break(shared):
+    frames = ase.io.read(shared / "data" / "training" / "ethanol_train.xyz.gz", ":20")
+    rest = frames[0].copy()
+    rest.calc = deltace.Calculator(deltace.fit(frames, size="small", radial_steps=0, threads=1))
+    FIRE(rest, logfile=None).run(fmax=0.02, steps=300)
+    ground, lengths, barriers = rest.get_potential_energy(), rest.get_all_distances(), []
+    for i, j in np.argwhere(np.triu(lengths < 1.6, 1)):
+        atoms, energies = rest.copy(), []
+        atoms.calc = rest.calc
+        for stretch in (1.25, 1.5, 1.75):
+            atoms.constraints = []
+            atoms.set_distance(i, j, stretch * lengths[i, j])
+            atoms.constraints = FixBondLength(i, j)
+            FIRE(atoms, logfile=None).run(fmax=0.05, steps=80)
+            energies.append(atoms.get_potential_energy())
+        barriers.append(max(energies) - ground)
+    assert len(barriers) == 8
+    assert min(barriers) > 1.3  # eV, or 15 kT at 1,000 K
 
 
 @pytest.mark.parametrize("name", SHIPPED)

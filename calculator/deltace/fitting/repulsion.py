@@ -50,7 +50,7 @@ class Repulsion:
         """Sets off the switch if there are too many neighbours, or one is too near."""
         inner = self.pairs.inner[centre, other]
         share = self.coordination(centre, other, cutoff, r) / self.most_coordinated[centre]
-        return np.asarray(share + 2 * SWITCH_END * _fade(r, 0.3 * inner, 0.85 * inner))
+        return np.asarray(share + 1.1 * SWITCH_END * _fade(r, 0.45 * inner, 0.95 * inner))
 
     def embedding(self, centre: int) -> _core.Embedding:
         """The outputs are the whole site energy, the repulsion, the crowding and the repulsion."""

@@ -1,6 +1,7 @@
 """The model's energy at any structure, as a function of the weights."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 
@@ -8,6 +9,10 @@ from deltace.arrays import Floats
 from deltace.data.frame import Frame
 from deltace.fitting.basis import Basis, bond_sum
 from deltace.fitting.repulsion import Repulsion, switch
+
+
+def scaled(frame: Frame, factor: float) -> Frame:
+    return replace(frame, positions=factor * frame.positions, cell=factor * frame.cell)
 
 
 class Surface:
@@ -23,10 +28,13 @@ class Surface:
         """`frames` set the floors."""
         self.pairs, self.cutoffs = basis.pairs, basis.cutoffs
         self._basis, self._repulsion, self._frames = basis, repulsion, frames
+        self.has_bulk = any(frame.pbc.any() for frame in frames)
         self._columns = np.flatnonzero(weights)
         self._design = basis.design_model().evaluator()
         self._crowding = bond_sum(basis.pairs, basis.cutoffs, repulsion.crowding).evaluator()
-        self._core = bond_sum(basis.pairs, basis.cutoffs, repulsion.energy).evaluator()
+        #: The repulsion alone.
+        self.core = bond_sum(basis.pairs, basis.cutoffs, repulsion.energy)
+        self._core = self.core.evaluator()
         self.move_to(weights[self._columns])
 
     def move_to(self, weights: Floats) -> None:
@@ -34,7 +42,12 @@ class Surface:
         self.weights = np.zeros(self._basis.width)
         self.weights[self._columns] = weights
         repulsion = self._basis.with_floors(self.weights, self._repulsion, self._frames)
-        self.evaluator = self._basis.model(self.weights, repulsion).evaluator(skin=0.6)
+        self.model = self._basis.model(self.weights, repulsion)
+        self.evaluator = self.model.evaluator(skin=0.6)
+
+    def is_foreign(self, frame: Frame) -> bool:
+        """Whether this is a cell, and the data has only molecules."""
+        return bool(frame.pbc.any()) and not self.has_bulk
 
     def energy(self, frame: Frame) -> float:
         """Per atom, with the floor."""
@@ -51,7 +64,15 @@ class Surface:
         core = self._core.compute(*frame.structure, False)[0]
         return np.append(row[self._columns] / len(frame), core / len(frame) - less)
 
-    def force_rows(self, frame: Frame) -> Floats:
-        """Of the fitted part alone."""
-        table = self._design.design(*frame.structure, scales=switch(self.crowding(frame)))
-        return table[7:, self._columns]
+    def site_rows(self, frame: Frame) -> Floats:
+        """The fitted part of each site energy, without its offset and the switch."""
+        table = self._design.design(*frame.structure, by_atom=True)
+        table[:, :: self._basis.site_width] = 0
+        return table.take(self._columns, axis=1)
+
+    def force_rows(self, frame: Frame, on: Floats) -> Floats:
+        """Of the fitted part alone, with these factors on the site energies."""
+        return self._design.design(*frame.structure, scales=on)[7:].take(self._columns, axis=1)
+
+    def core_forces(self, frame: Frame) -> Floats:
+        return self._core.compute(*frame.structure, False)[2]
