@@ -10,6 +10,7 @@ import numpy as np
 
 from deltace.arrays import Floats
 from deltace.data.frame import Frame
+from deltace.fitting.holes.covalent import unbroken
 from deltace.fitting.holes.scales import Scales
 from deltace.fitting.holes.surface import Surface
 from deltace.fitting.repulsion import switch
@@ -18,7 +19,7 @@ _FORCE_SPREAD = 3.0  # forces at the melting point
 _CORE_SHARE = 0.4  # of the repulsion's forces, which widens that spread
 # In kT at the melting point. Most solids are bound by about 30 of those.
 _SITE_SPREAD, _DISORDER, _COHESION, _COHESION_SPREAD = 10.0, 10.0, 30.0, 3.0
-_FOREIGN = 2.5  # widens all spreads; molecules would pay dearly for calm in a dense cell
+_MOLECULAR = 2.5  # widens all spreads; molecules would pay dearly for calm in a dense cell
 _USUAL_ATOMS = 3000
 
 
@@ -34,7 +35,7 @@ class Calming:
 
     def __init__(self, surface: Surface, scales: Scales, frames: Sequence[Frame]) -> None:
         self._surface, self._scales = surface, scales
-        self._frames = _some_of(frames)
+        self._frames, self._is_covalent = _some_of(frames), unbroken(surface.pairs).any()
         atoms = crowding = rows = np.zeros(1)
         for frame in self._frames:
             members = np.eye(len(surface.pairs.numbers))[:, surface.pairs.sites(frame)]
@@ -68,4 +69,4 @@ class Calming:
         spread = np.hypot(_FORCE_SPREAD * self._scales.force, _CORE_SHARE * repelling)
         forces = np.pad(surface.force_rows(frame, switch(crowding) / spread), ((0, 0), (0, 1)))
         forms = np.vstack([forces, self._site_forms(frame, crowding, _DISORDER)])
-        return forms / _FOREIGN if surface.is_foreign(frame) else forms
+        return forms / _MOLECULAR if self._is_covalent and frame.pbc.any() else forms

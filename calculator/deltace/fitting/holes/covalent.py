@@ -24,7 +24,7 @@ _PULLED_ATOMS = 1000  # summed over the trials of one search
 _NUDGE = 0.05  # Å; leads away from planes of symmetry
 
 
-def _unbroken(pairs: Pairs) -> NDArray[np.bool_]:
+def unbroken(pairs: Pairs) -> NDArray[np.bool_]:
     """By pair: whether it forms short bonds, and the data has next to none that is half broken."""
     lengths = np.linspace(0, REACH, pairs.histogram.shape[2]) / pairs.covalent[..., None]
     bonded, near = (pairs.histogram.sum(axis=2, where=lengths < end) for end in (_BONDED, _PARTED))
@@ -38,7 +38,7 @@ def weak_bonds(
 ) -> Iterator[Floats]:
     """Pulls random bonds while all else relaxes. Yields a demand wherever that comes too cheap."""
     pairs = surface.pairs
-    limits = _unbroken(pairs) * _BONDED * pairs.covalent
+    limits = unbroken(pairs) * _BONDED * pairs.covalent
     small = [frame for frame in frames if len(frame) <= LARGEST]
     atoms = _PULLED_ATOMS if small and limits.any() else 0
     while atoms > 0:

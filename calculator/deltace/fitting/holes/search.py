@@ -8,6 +8,7 @@ from scipy.optimize import linprog
 
 from deltace.arrays import Floats
 from deltace.data.frame import Frame
+from deltace.fitting.holes.covalent import unbroken
 from deltace.fitting.holes.relaxation import LARGEST, STEPS, relaxed
 from deltace.fitting.holes.scales import Scales
 from deltace.fitting.holes.surface import Surface, scaled
@@ -30,6 +31,7 @@ class Search:
     ) -> None:
         self._surface, self._scales, self._frames = surface, scales, frames
         self._generator = generator
+        self._has_bulk = any(frame.pbc.any() for frame in frames)
         lowest: dict[tuple[float, ...], Frame] = {}
         for frame in sorted(frames, key=surface.energy):
             lowest.setdefault(tuple(surface.pairs.composition(frame) / len(frame)), frame)
@@ -85,11 +87,11 @@ class Search:
         return Frame(numbers, generator.random((len(numbers), 3)) @ cell, cell, np.ones(3, bool))
 
     def varied_structure(self) -> Frame:
-        """As `random_structure`, with looser cells. For bulk data they have any composition."""
+        """As `random_structure`, with looser cells. Without covalent bonds, of any composition."""
         generator, pairs, frame = self._generator, self._surface.pairs, self.random_structure()
         if frame.pbc.all() and len(frame) <= _MOST_IN_CELL:
             frame = scaled(frame, generator.uniform(1, 1.15))
-            if self._surface.has_bulk and generator.random() < 0.5:
+            if not unbroken(pairs).any() and generator.random() < 0.5:
                 shares = pairs.composition(frame) / len(frame)
                 shares = (shares + generator.dirichlet(np.ones_like(shares))) / 2
                 frame = replace(
@@ -103,7 +105,7 @@ class Search:
         for start in starts:
             if (ground := self._ground(start)) is None:
                 continue
-            if surface.is_foreign(start):
+            if start.pbc.any() and not self._has_bulk:
                 ground = np.append(ground[:-1], ground[-1] + _UNSEEN_BULK)
             level = ground @ surface.point
             # At fixed volume first, since overlapping atoms would blow the cell up.

@@ -28,7 +28,6 @@ class Surface:
         """`frames` set the floors."""
         self.pairs, self.cutoffs = basis.pairs, basis.cutoffs
         self._basis, self._repulsion, self._frames = basis, repulsion, frames
-        self.has_bulk = any(frame.pbc.any() for frame in frames)
         self._columns = np.flatnonzero(weights)
         self._design = basis.design_model().evaluator()
         self._crowding = bond_sum(basis.pairs, basis.cutoffs, repulsion.crowding).evaluator()
@@ -44,10 +43,6 @@ class Surface:
         repulsion = self._basis.with_floors(self.weights, self._repulsion, self._frames)
         self.model = self._basis.model(self.weights, repulsion)
         self.evaluator = self.model.evaluator(skin=0.6)
-
-    def is_foreign(self, frame: Frame) -> bool:
-        """Whether this is a cell, and the data has only molecules."""
-        return bool(frame.pbc.any()) and not self.has_bulk
 
     def energy(self, frame: Frame) -> float:
         """Per atom, with the floor."""
