@@ -179,12 +179,14 @@ def test_models_of_one_kind_of_label(targets):
     assert frames[0].info["selected_index"] == 20
 
 
-def test_a_model_without_error_bars_lends_its_basis():
+def test_a_model_without_error_bars_leads_to_farthest_points():
     pool = [bulk("Ar", a=a) for a in (5.3, 5.301, 5.302, 4.5)]
     with pytest.warns(UserWarning, match="no error bars"):
         assert deltace.select(pool, 1, model=morse_model())[0].info["selected_index"] == 3
     with pytest.raises(deltace.DeltaceError, match="gain needs a model with error bars"):
         deltace.select(pool, 1, model=morse_model(), method="gain")
+    with pytest.raises(deltace.DeltaceError, match="fps uses no model"):
+        deltace.select(pool, 1, model=morse_model(), method="fps")
 
 
 def test_bad_frames_are_named(chosen):

@@ -8,7 +8,7 @@ from deltace.arrays import Floats
 from deltace.errors import DeltaceError
 from deltace.selection.farthest import Farthest
 
-_SHORTLIST = 3  # candidates for each frame to choose
+_SHORTLIST = 2  # candidates for each frame to choose
 _NEIGHBOURS = 1000  # covered points that are allowed for: those nearest to the candidates
 _JITTER = 1e-8
 

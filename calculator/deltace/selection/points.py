@@ -10,7 +10,6 @@ from deltace.arrays import Floats
 from deltace.data import Frame
 from deltace.descriptors import Describer
 from deltace.errors import StructureError
-from deltace.model import Model
 from deltace.selection.pool import Pool
 from deltace.text import printable
 
@@ -64,15 +63,11 @@ def points_of(pool: Pool, features: Features, project: Callable[[Floats], Floats
 class DescriptorSpace:
     """Mean descriptors by element and the composition, each scaled to its spread in a pool."""
 
-    def __init__(self, pool: Pool, others: Pool, model: Model | None, threads: int) -> None:
+    def __init__(self, pool: Pool, others: Pool, threads: int) -> None:
         """`others` are further frames that will be placed."""
         numbers = np.array(sorted(pool.numbers | others.numbers))
-        # A model's descriptors already have columns for each element at the centre.
-        self._numbers, self._has_model = numbers[:, None], model is not None
-        self._describer = (
-            Describer(model, threads=threads) if model else _describer(numbers.tolist(), threads)
-        )
-        width = self._describer.shape[0] * (1 if model else len(numbers)) + len(numbers)
+        self._numbers, self._describer = numbers[:, None], _describer(numbers.tolist(), threads)
+        width = (self._describer.shape[0] + 1) * len(numbers)
         self._projection = projection(width) / np.sqrt(width)
 
         count = min(len(pool), _SAMPLE_FRAMES, max(_SAMPLE_NUMBERS // width, 2))
@@ -90,8 +85,7 @@ class DescriptorSpace:
     def _features(self, frame: Frame) -> tuple[Floats, Floats]:
         rows = np.asarray(self._describer(frame))
         members = self._numbers == frame.numbers
-        sums = rows.sum(axis=0) if self._has_model else (members @ rows).ravel()
-        return np.append(sums, members.sum(axis=1)) / len(frame), rows.sum(axis=1)
+        return np.append(members @ rows, members.sum(axis=1)) / len(frame), rows.sum(axis=1)
 
     def _project(self, means: Floats) -> Floats:
         """Far from the bulk of the pool, distances grow only as their logarithm."""

@@ -87,7 +87,7 @@ def select(
             for index in range(len(known)):
                 gain.label(known[index])
         else:
-            space = DescriptorSpace(frames, known, model, threads)
+            space = DescriptorSpace(frames, known, threads)
             farthest = Farthest(space.points(frames))
             farthest.cover(space.points(known).coordinates)
         chosen = _in_rounds(choose, farthest, count)
@@ -108,7 +108,7 @@ def _method(method: str | None, model: Model | None) -> str:
         if model and not has_error_bars:
             warnings.warn(
                 "the model has no error bars, as only those fitted by this version do; "
-                "taking the farthest points in its basis instead",
+                "taking the farthest points instead",
                 stacklevel=3,
             )
         return "gain" if has_error_bars else "fps"
@@ -116,6 +116,8 @@ def _method(method: str | None, model: Model | None) -> str:
         raise DeltaceError(f"the method cannot be {method!r}; choose from {', '.join(METHODS)}")
     if method == "gain" and not has_error_bars:
         raise DeltaceError("the method gain needs a model with error bars, as `deltace fit` makes")
+    if method != "gain" and model:
+        raise DeltaceError(f"the method {method} uses no model; give its training data as train")
     return method
 
 
