@@ -171,7 +171,7 @@ def test_bad_structures(structures, message, gradients):
 
 
 def test_what_cannot_fit_in_memory_is_refused(monkeypatch):
-    monkeypatch.setattr("deltace.fitting.sizing.memory_limit", lambda: 10**9)
+    monkeypatch.setattr("deltace.descriptors.describer.memory_limit", lambda: 10**9)
     describer, crystal = Describer(elements="Cu Ni Al Ag"), bulk("Cu").repeat(10)
     assert len(describer(crystal)) == 1000
     with pytest.raises(DeltaceError, match=r"gradients for 43,000 pairs, need 2\.\d GB"):

@@ -29,6 +29,7 @@ from deltace.descriptors.sites import expansion_site, model_site
 from deltace.errors import DeltaceError, StructureError
 from deltace.files import PathLike
 from deltace.loading import load
+from deltace.memory import memory_limit
 from deltace.model import Model
 from deltace.threads import thread_count
 
@@ -90,8 +91,6 @@ def _join(states: Sequence[State], first: int = 0) -> _Joined:
 def _require_memory(numbers: int, what: str) -> None:
     if (needed := 8 * numbers) <= _ALWAYS_FITS:
         return
-    from deltace.fitting.sizing import memory_limit  # slow to import
-
     if needed > (limit := _MEMORY_SHARE * memory_limit()):
         raise DeltaceError(
             f"{what} need {needed / 1e9:,.1f} GB of memory, and the limit is {limit / 1e9:.1f} GB; "

@@ -1,8 +1,6 @@
 """How large each stage's basis is, given the data, the settings and the memory."""
 
-import os
 from dataclasses import dataclass
-from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
@@ -13,6 +11,7 @@ from deltace.fitting.equations import CHUNK_ROWS
 from deltace.fitting.settings import SIZES, Settings, Size
 from deltace.fitting.terms import Channel, Terms, lowest_terms
 from deltace.fitting.training import Training
+from deltace.memory import memory_limit
 
 _PERIODIC_NOISE = 0.01  # eV/Å; forces in crystals and liquids are seldom converged further
 _HIGHEST_PRICE = 0.25
@@ -29,14 +28,6 @@ _MOLECULAR_SIZES = {
         ("large", (5, 5, 5, 4, 4, 4, 3, 3, 2), 2000, 16000, 5400),
     ]
 }
-
-
-def memory_limit() -> int:
-    """Bytes: the machine's, or less in a container or a batch job."""
-    limit = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
-    group = Path("/sys/fs/cgroup/memory.max")
-    text = group.read_text().strip() if os.access(group, os.R_OK) else ""
-    return min(limit, int(text)) if text.isdecimal() else limit
 
 
 class Round(NamedTuple):
