@@ -115,7 +115,7 @@ def guard(name: str, size: str) -> bool:
 
 
 def best_times(calls: Sequence[Callable[[], object]]) -> Floats:
-    times = np.empty((5, len(calls)))
+    times = np.empty((2, len(calls)))
     for turn, k in np.ndindex(times.shape):
         calls[k]()
         start = time.perf_counter()
@@ -131,11 +131,11 @@ def cost(name: str, size: str) -> bool:
         atoms *= int(np.ceil((TIMED_ATOMS / len(atoms)) ** (1 / 3)))
     arrays = atoms.numbers, atoms.positions, atoms.cell.array, atoms.pbc
     unguarded, times = deltace.Model.from_sites(model.core.sites, {}), []
-    for _ in range(15):
+    for _ in range(60):
         steps = [partial(m.evaluator(skin=1).compute, *arrays, False) for m in (unguarded, model)]
         assert steps[0]()[0] == steps[1]()[0]
         times.append(best_times([*steps, partial(model.error_evaluator(skin=1).compute, *arrays)]))
-    plain, guarded, bars = np.median(times, axis=0)
+    plain, guarded, bars = np.quantile(times, 0.25, axis=0)
     print(
         f"| {name} | {1e6 * plain / len(atoms):.2f} | {100 * (guarded / plain - 1):+.1f} | "
         f"{bars / plain:.1f} |"
@@ -159,7 +159,7 @@ def main() -> int:
     parser.add_argument("measure", choices=MEASURES)
     parser.add_argument("cases", nargs="*", metavar="CASE", help=", ".join(CASES))
     parser.add_argument("--size", choices=SIZES, default="medium")
-    arguments = parser.parse_args()
+    arguments = parser.parse_intermixed_args()
     measure, header = MEASURES[arguments.measure]
     WORK.mkdir(parents=True, exist_ok=True)
     print(f"| {header} |\n|---|{'--:|' * header.count('|')}")

@@ -16,6 +16,7 @@ from hypothesis import strategies as st
 from models import random_model, rattled_alloy
 
 from deltace import Calculator, DeltaceError, StructureError, calculator
+from deltace.many import portions
 
 ELEMENTS = ("Si", "C", "Ge")
 
@@ -164,3 +165,9 @@ def test_an_image_calculator_is_a_whole_calculator(model):
     images[5].positions[1] = images[5].positions[2]
     with pytest.raises(StructureError, match="structure 5: atoms 1"):
         images[5].get_forces()
+
+
+def test_a_long_stream_of_large_structures_is_taken_in_portions():
+    state = (b"", bytes(20_000_000), b"", b"", 0.0)
+    assert [len(portion) for portion in portions([state] * 7, 100)] == [3, 3, 1]
+    assert [len(portion) for portion in portions([state] * 4, 2)] == [2, 2]

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from functools import cached_property
-from itertools import islice, repeat
+from itertools import repeat
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -24,6 +24,7 @@ from deltace.many import (
     add_error_bars,
     add_responses,
     evaluate_states,
+    portions,
     state_of,
     system_of,
 )
@@ -281,7 +282,7 @@ class Calculator(ase_calculator.Calculator):
         names = [name for name in wanted if name in NEEDS]
         results: list[Results] = []
         states, branch = map(state_of, structures, repeat(self._reads_charge)), Branch()
-        while portion := list(islice(states, PORTION)):
+        for portion in portions(states, PORTION):
             labels = range(len(results), len(results) + len(portion))
             if set(wanted) - ON_REQUEST:
                 results += evaluate_states(self._many_evaluator, portion, labels, self._guard)

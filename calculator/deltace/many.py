@@ -1,6 +1,6 @@
 """Many structures in one call of the core."""
 
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
@@ -16,6 +16,7 @@ from deltace.responses import NEEDS, Responses, checked_charge
 
 State = tuple[bytes, bytes, bytes, bytes, float]
 Results = dict[str, Any]
+_MOST_BYTES = 50_000_000
 ON_REQUEST = frozenset([*NEEDS, *ERRORS])  #: Properties that do not come with the energy.
 
 
@@ -40,6 +41,19 @@ def system_of(state: State) -> System:
         np.frombuffer(pbc, bool),
         charge,
     )
+
+
+def portions(states: Iterable[State], most: int) -> Iterator[list[State]]:
+    """Runs of at most so many states, which also end once they hold _MOST_BYTES of positions."""
+    portion, size = [], 0
+    for state in states:
+        portion.append(state)
+        size += len(state[1])
+        if len(portion) == most or size >= _MOST_BYTES:
+            yield portion
+            portion, size = [], 0
+    if portion:
+        yield portion
 
 
 def evaluate_states(
