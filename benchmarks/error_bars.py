@@ -90,7 +90,7 @@ def coverage(case: str, size: str) -> bool:
     alone = spearmanr(far.true, far.stated)[0]
     both = spearmanr(np.append(near.true, far.true), np.append(near.stated, far.stated))[0]
     print(f"| {case}, away | {far.text} | {alone:.2f} | {both:.2f} | |")
-    return bool(is_met and far.covered >= AWAY and both >= RANKING)
+    return bool(is_met and far.covered >= AWAY and alone >= RANKING)
 
 
 def hottest(name: str) -> Atoms:
