@@ -157,3 +157,12 @@ def test_a_cell_that_is_hardly_polarizable_is_pointed_out():
         atoms.info["polarizability"] = atoms.info["polarizability"] / 8
     with pytest.warns(UserWarning, match="--polarizability-per"):
         check_responses(read_frames(frames))
+
+
+def test_an_ion_in_a_box_with_its_dipole_about_its_centre():
+    atoms = clusters(1, ions=True)[0].copy()
+    atoms.info["dipole"] = atoms.info["dipole"] - atoms.positions.mean(axis=0)
+    atoms.center(vacuum=7)
+    atoms.pbc = True
+    with pytest.raises(DataError, match="cannot be about the origin"):
+        check_responses(read_frames(atoms))

@@ -11,6 +11,7 @@ import ase.io
 import numpy as np
 import polar
 import pytest
+from ase import Atoms
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from labelled import labelled
@@ -115,6 +116,24 @@ def test_cells_are_fitted_and_tested_on_any_branch(make, targets):
     assert errors(model, scrambled(make(6, 1), 1)).dipole.rmse < 0.03
     contents = _core.ResponseContents(model.core)
     assert contents.charges == (make is salt) and not contents.varying_charges
+
+
+@pytest.mark.parametrize("repeat", [(2, 2, 2), (1, 1, 3)])
+def test_a_ferroelectric_on_any_branch(repeat):
+    """With anomalous Born charges, and for the odd cell a formal polarization of half a quantum."""
+    sites = np.array([[0, 0, 0], [1, 1, 1], [0, 1, 1], [1, 0, 1], [1, 1, 0]]) * 2.0
+    ideal = Atoms("BaTiO3", sites, cell=[4, 4, 4], pbc=True).repeat(repeat)
+    charges = np.resize([[2.7] * 3, [7.2] * 3, *(-2.1 - 3.6 * np.eye(3))], (len(ideal), 3))
+    rng, frames = np.random.default_rng(0), []
+    for _ in range(50):
+        moves = 0.05 * rng.normal(size=charges.shape)
+        moves += 0.08 * np.outer(ideal.numbers == 22, rng.normal(size=3))
+        frames.append(atoms := ideal.copy())
+        atoms.positions += moves
+        formal = np.resize([2, 4, -2, -2, -2], len(ideal)) @ ideal.positions
+        atoms.info["dipole"] = formal + (charges * moves).sum(axis=0)
+    model = deltace.fit(scrambled(frames[:40]), **QUICK)
+    assert errors(model, frames[40:]).dipole.rmse < 0.1  # of labels that spread by 2 to 5 e Å
 
 
 def test_molecules_in_boxes_are_fitted_as_molecules():

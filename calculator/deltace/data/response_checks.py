@@ -79,14 +79,11 @@ def _charge_faults(frame: Frame) -> Iterator[Fault]:
 
 
 def _origin_faults(frame: Frame) -> Iterator[Fault]:
-    if frame.dipole is not None and frame.charge and not frame.pbc.any():
-        centre = frame.positions.mean(axis=0)
-        reach = 2 + 2 * abs(frame.charge) * np.linalg.norm(frame.positions - centre, axis=1).max()
-        if (
-            np.linalg.norm(frame.dipole - frame.charge * centre)
-            > reach
-            > np.linalg.norm(frame.dipole)
-        ):
+    for ion in molecules_in([frame]) if frame.charge and frame.dipole is not None else ():
+        centre = ion.positions.mean(axis=0)
+        reach = 2 + 2 * abs(ion.charge) * np.linalg.norm(ion.positions - centre, axis=1).max()
+        about_centre = np.asarray(ion.dipole) - ion.charge * centre
+        if np.linalg.norm(about_centre) > reach > np.linalg.norm(np.asarray(frame.dipole)):
             yield Fault(
                 frame.source,
                 f"the dipole of frame {frame.index}, an ion, cannot be about the origin of its "

@@ -75,9 +75,9 @@ def _oxidation_states(number: int) -> range:
     )
 
 
-def _whole_charges(pairs: Pairs, frames: Sequence[Frame]) -> Floats:
+def _whole_charges(pairs: Pairs, cells: Sequence[Frame]) -> Floats:
     """By [guess, element]: the smallest oxidation states that give every cell its total charge."""
-    counts = np.array([[*pairs.composition(f), -f.charge] for f in frames if f.pbc.any()])
+    counts = np.array([[*pairs.composition(frame), -frame.charge] for frame in cells])
     guesses = np.zeros((1, 0))
     for number in pairs.numbers:
         states = np.array(_oxidation_states(number))
@@ -134,10 +134,8 @@ class _Problem:
 
     def _prior(self, guesses: Floats) -> tuple[Floats, Floats, Floats]:
         """After the Born charges: the weights' covariance, and for each guess their mean and χ²."""
-        features, rest = (
-            self.born.features / _BORN_NOISE,
-            np.c_[-self.born.ions, self.born.labels] / _BORN_NOISE,
-        )
+        features = self.born.features / _BORN_NOISE
+        rest = np.c_[-self.born.ions, self.born.labels] / _BORN_NOISE
         covariance = np.linalg.inv(features.T @ features + np.eye(features.shape[1]))
         means = covariance @ features.T @ rest
         form, points = rest.T @ (rest - features @ means), np.c_[guesses, np.ones(len(guesses))]
