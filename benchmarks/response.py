@@ -255,7 +255,7 @@ def main() -> None:
             errors(study, not arguments.no_peer)
     elif arguments.task == "norm":
         row("set", "frames", "vector, e·Å", "scalar", "scalar by SOAP")
-        for study in studies("water_dimer_response", "qm7b_response"):
+        for study in studies("water_dimer_response"):
             norm(study)
     else:
         row(

@@ -29,7 +29,8 @@ from deltace.fitting.tuning import Tuner
 _ARM = 3.0  # Å; a stray charge counts as its dipole over this distance
 _TOP_L = 7
 _ORDER = 4
-_STEPS = 10
+_MOST_STEPS = 10
+_STEPS_PER_LABEL = 6  # for each parameter of the radial functions
 _STRIDE = 0.3  # the likely change of a radial function in one step, for each element
 _SHARE = 0.6  # of a potential's number of functions
 _CHEAPER = 0.2  # run time counts for less than in a potential, which runs at every step
@@ -114,8 +115,11 @@ class ResponseSizing(Sizing):
         )
 
     def learning_rounds(self) -> list[Round]:
-        steps = _STEPS if self.settings.radial_steps is None else self.settings.radial_steps
+        """Few labels get few steps, since each fits some of their noise."""
         many = self._terms(self._count(int(1.5 * self.size.learning)), learning=True)
+        if (steps := self.settings.radial_steps) is None:
+            parameters = max(len(many.channels), 1) * self.elements**2 * self.resolution
+            steps = min(_MOST_STEPS, _STEPS_PER_LABEL * self._rows // parameters)
         dampings = np.full(steps, (_STRIDE * self.elements) ** -2)
         return [Round(many, self.atoms_for(_LEARNING_ROWS), dampings)]
 
