@@ -14,7 +14,6 @@ from ase.md.bussi import Bussi
 from ase.md.verlet import VelocityVerlet
 
 import deltace
-from deltace.error_bars import ExtrapolationWarning
 
 parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("folder", nargs="?", default="CuNi-run", help="for the labels and the model")
@@ -38,7 +37,7 @@ learned = deltace.learn(
 print(f"Labels: {learned.labels}, {'converged' if learned.converged else 'not converged'}")
 
 # A cell four times as large, and frames that the model has not seen.
-warnings.simplefilter("error", ExtrapolationWarning)
+warnings.simplefilter("error", deltace.ExtrapolationWarning)
 melt = learned.structures[0].repeat((2, 2, 1))
 melt.calc, step = deltace.Calculator(learned.model), 3 * units.fs
 Bussi(melt, step, 2000, taut=50 * step, rng=rng).run(arguments.steps // 2)

@@ -4,6 +4,7 @@ import multiprocessing
 import os
 import re
 import runpy
+import shutil
 import signal
 import sys
 import time
@@ -17,6 +18,8 @@ from ase import Atoms, units
 from ase.build import bulk, fcc111
 from ase.calculators.calculator import PropertyNotImplementedError, all_changes
 from ase.calculators.emt import EMT
+from ase.calculators.lj import LennardJones
+from ase.calculators.mixing import SumCalculator
 from ase.cluster import Icosahedron
 from ase.constraints import FixAtoms
 from conftest import ROOT
@@ -24,8 +27,9 @@ from labelled import emt_frames, labelled
 
 import deltace
 from deltace.active.dynamics import Dynamics
+from deltace.active.method import mark_of
 
-QUICK = {"steps": 60, "radial_steps": 0, "threads": 1}
+QUICK = {"steps": 60, "radial_steps": 0, "repair": False, "threads": 1}
 pytestmark = pytest.mark.filterwarnings("ignore:the model is still unsure")
 
 
@@ -199,6 +203,90 @@ def test_a_spent_budget_is_told_and_a_finished_run_can_go_further(tmp_path):
     assert hotter.converged and set(groups[first.labels :]) == {"700K"}
 
 
+@pytest.fixture(scope="module")
+def finished(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("done")
+    assert learn(folder, budget=40, temperatures=300).converged
+    return folder
+
+
+@pytest.fixture
+def resumed(finished, tmp_path):
+    shutil.copytree(finished, tmp_path, dirs_exist_ok=True)
+    return lambda *given, **options: learn(tmp_path, *given, **{"temperatures": 300} | options)
+
+
+def test_the_last_model_has_had_a_search_for_holes(tmp_path):
+    options = {key: value for key, value in QUICK.items() if key != "repair"}
+    model = deltace.learn(crystal(), EMT(), tmp_path, budget=4, **options).model
+    assert "holes" in model.metadata["fit"]
+    assert model.core.to_bytes() == (tmp_path / "model.dace").read_bytes()
+
+
+def test_labels_of_another_reference_are_not_mixed_in(resumed, tmp_path):
+    def shift(reference):
+        reference.results["energy"] += 0.1
+
+    def stiffen(reference):
+        reference.results["forces"] *= 1.1
+
+    before = {path: path.read_bytes() for path in tmp_path.iterdir()}
+    for action in (shift, stiffen):
+        (reference := Watched(action)).parameters["xc"] = "LDA"
+        with pytest.raises(deltace.DeltaceError, match="labels of another reference"):
+            resumed(reference, temperatures=[300, 900], budget=40)
+    assert before == {path: path.read_bytes() for path in tmp_path.iterdir()}
+
+
+def test_a_parameter_that_changes_no_label_costs_one_calculation(resumed):
+    (reference := Watched()).parameters["maxiter"] = 500
+    assert resumed(reference).converged and resumed(reference).converged
+    assert reference.calls == 1
+
+
+def test_the_mark_of_a_reference_follows_what_it_wraps_and_no_address():
+    def marks():
+        sums = [SumCalculator([EMT(), LennardJones(sigma=sigma)]) for sigma in (2, 3)]
+        odd = LennardJones(log=object(), kpts=np.ones(3), table={1: None, "a": Path("b")})
+        return [*map(mark_of, [*sums, odd, *map(deltace.Calculator, ("Cu", "Si"))])]
+
+    assert marks() == marks() and len({*marks()}) == 5
+
+
+@pytest.mark.parametrize(
+    ("change", "still_holds"),
+    [
+        ({"steps": 30, "tolerance": 10}, True),
+        ({"steps": 61}, False),
+        ({"tolerance": 1e-6}, False),
+        ({"pressure": 50}, False),
+        ({"structures": bulk("Cu", "bcc", a=2.87).repeat((2, 2, 3))}, False),
+    ],
+)
+def test_a_temperature_stays_passed_only_if_no_more_is_asked(resumed, change, still_holds):
+    assert resumed(budget=4, **change).converged == still_holds
+
+
+def test_an_element_on_which_the_reference_fails_is_told_with_the_cause(tmp_path):
+    def fail(reference):
+        if "Ni" in reference.atoms.symbols:
+            raise OSError("no pseudopotential")
+
+    both = [crystal(), bulk("Ni").repeat(2)]
+    with pytest.raises(deltace.LabellingError, match=r"with Ni succeeded.*no pseudopotential"):
+        learn(tmp_path, Watched(fail), both, budget=6)
+    assert learn(tmp_path, structures=both, budget=10).model.elements == ("Ni", "Cu")
+
+
+def test_a_timestep_that_is_far_too_long_spoils_no_label(tmp_path):
+    with pytest.raises(deltace.DeltaceError, match="shorten the timestep"):
+        learn(tmp_path, timestep=1000)
+    assert numbers(tmp_path / "labels.xyz") == [1, 2, 3, 4]
+    learn(tmp_path, timestep=100, temperatures=100, budget=8)
+    for atoms in ase.io.read(tmp_path / "labels.xyz", ":"):
+        assert np.sort(atoms.get_all_distances(mic=True))[:, 1].min() > 1.5
+
+
 def test_error_bars_that_are_too_narrow_do_not_end_the_run(tmp_path, monkeypatch):
     monkeypatch.setattr(deltace.Calculator, "get_force_errors", lambda *_: np.zeros(1))
     assert not learn(tmp_path, temperatures=300, tolerance=1e-5).converged
@@ -227,6 +315,7 @@ def test_slabs_clusters_old_labels_and_a_reference_without_stress(tmp_path):
     slab, cluster = fcc111("Cu", (2, 2, 3), vacuum=6), Icosahedron("Cu", 2)
     slab.constraints, slab.pbc = [FixAtoms(range(4))], True
     slab.info["REF_energy"], slab.arrays["REF_forces"] = 1.0, np.ones((12, 3))
+    cluster.info["REF_dipole"], cluster.arrays["REF_bec"] = np.ones(3), np.ones((13, 9))
     learned = learn(tmp_path, NoStress(), [slab, cluster], budget=8)
     assert learned.structures[0].positions[:4] == pytest.approx(slab.positions[:4])
     assert learned.structures[1].positions.mean(0) == pytest.approx(cluster.positions.mean(0))
@@ -245,6 +334,15 @@ def test_the_units_of_earlier_labels_apply_to_those_alone(tmp_path):
     assert deltace.Calculator(model).get_forces(atoms) == pytest.approx(
         atoms.get_forces(), abs=0.05
     )
+
+
+def test_earlier_labels_with_another_zero_of_energy_stop_the_run(tmp_path):
+    train = [labelled(atoms.copy()) for atoms in emt_frames()]
+    for atoms in train:
+        atoms.calc.results["energy"] -= 4 * len(atoms)
+    with pytest.raises(deltace.DataError, match="another zero"):
+        learn(tmp_path, train=train)
+    assert numbers(tmp_path / "labels.xyz") == [1, 2, 3, 4]
 
 
 def test_a_folder_of_something_else_is_left_alone(tmp_path, undisturbed):

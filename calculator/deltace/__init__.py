@@ -9,6 +9,7 @@ if TYPE_CHECKING:
     from deltace.active import LabellingError, learn
     from deltace.calculator import Calculator
     from deltace.descriptors import Describer, Descriptors, describe
+    from deltace.error_bars import ExtrapolationWarning
     from deltace.fitting import fit
     from deltace.loading import load
     from deltace.model import Model
@@ -20,6 +21,7 @@ __all__ = [
     "DeltaceError",
     "Describer",
     "Descriptors",
+    "ExtrapolationWarning",
     "LabellingError",
     "Model",
     "ModelError",
@@ -36,6 +38,7 @@ _MODULES = {
     "Calculator": "calculator",
     "Describer": "descriptors",
     "Descriptors": "descriptors",
+    "ExtrapolationWarning": "error_bars",
     "LabellingError": "active",
     "Model": "model",
     "describe": "descriptors",

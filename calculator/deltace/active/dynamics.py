@@ -14,6 +14,7 @@ from deltace.calculator import Calculator
 from deltace.data import Frame
 from deltace.data.probe import rms
 from deltace.error_bars import ExtrapolationWarning
+from deltace.errors import DeltaceError
 from deltace.fitting.pairs import bonds
 from deltace.model import Model
 
@@ -24,6 +25,7 @@ _MARGIN = 2.0  # the default limit, over the errors that are stated for labelled
 _SHARES = (0.05, 0.35)  # its bounds, over their forces
 _THERMOSTAT, _BAROSTAT = 50, 1000  # time constants, in steps
 _LONGEST_STEP = 3.0  # fs
+_LEAP = 0.5  # Å in one step, after which atoms may overlap so that no fit would take the frame
 
 
 class Run(NamedTuple):
@@ -74,12 +76,13 @@ class Dynamics:
         if not atoms.get_momenta().any():
             thermalize_momenta(atoms, temperature, rng=generator)
         trusted, trusted_steps, is_sure = atoms.copy(), 0, True
-        atoms.calc = calculator
+        atoms.calc, step, before = calculator, 0, atoms.get_positions()
         with warnings.catch_warnings():
             warnings.simplefilter("error", ExtrapolationWarning)
             try:
                 integrator = self._integrator(atoms, temperature, generator)
                 for step in range(1, self.steps + 1):
+                    before = atoms.get_positions()
                     integrator.step()
                     if step % _INTERVAL and step < self.steps:
                         continue
@@ -93,6 +96,13 @@ class Dynamics:
                     elif error > _WILD * limit or step >= trusted_steps + _GRACE:
                         break
             except ExtrapolationWarning:
+                if (leap := np.linalg.norm(atoms.positions - before, axis=1).max()) > _LEAP:
+                    if step == 1:
+                        raise DeltaceError(
+                            f"an atom moved {leap:.2g} Å in the first step at {temperature:g} K; "
+                            "shorten the timestep, which is in fs"
+                        ) from None
+                    atoms.positions = before
                 frames.append(atoms.copy())
                 is_sure = False
         return Run(frames, trusted, trusted_steps, is_sure)

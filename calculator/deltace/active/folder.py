@@ -8,6 +8,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 
+import ase.io
 from ase import Atoms
 from ase.io.jsonio import decode, encode
 
@@ -31,8 +32,11 @@ _MODEL, _STATE, _LOCK = "model.dace", "state.json", "lock"
 class State:
     #: Where the dynamics of each starting structure has got to.
     walkers: list[Atoms]
-    #: The temperatures that are done.
-    passed: list[float] = field(default_factory=list)
+    #: Digests of the reference, and of the starting structures with their pressure.
+    reference: str = ""
+    origin: str = ""
+    #: For each temperature that is done: itself, the steps that passed, and the limit on errors.
+    passed: list[list[float]] = field(default_factory=list)
     #: The last frames that were chosen, whether labelled since or not. Each has its number.
     queue: list[Atoms] = field(default_factory=list)
     #: How many numbers have been given out.
@@ -67,6 +71,8 @@ class Folder:
         else:
             self.state = State([atoms.copy() for atoms in structures])
             self.save()
+        #: The atomic numbers that the labels hold.
+        self.elements: set[int] = set()
         #: By number, the error of the prediction; infinite where there was none.
         self.labelled, self.failed = self._contents(LABELS), self._contents(FAILURES)
         for partial in path.glob(".deltace-*"):
@@ -81,7 +87,13 @@ class Folder:
                 if NUMBER_KEY not in (keys := record.values):
                     raise DataError(f"frame {place} is not from this run; pass it as train instead")
                 contents[int(keys[NUMBER_KEY])] = float(keys.get(ERROR_KEY, math.inf))
+                if name == LABELS:
+                    self.elements.update(map(int, record.numbers))
         return contents
+
+    def first_label(self) -> Atoms:
+        with blaming(lambda: str(self.path / LABELS)), (self.path / LABELS).open() as stream:
+            return next(ase.io.iread(stream, 0, "extxyz", parallel=False))
 
     def _write(self, name: str, data: bytes) -> None:
         write_atomically(self.path / name, data)
@@ -118,6 +130,8 @@ class Folder:
         self._write(name, earlier + xyz_of([atoms]))
         contents = self.labelled if name == LABELS else self.failed
         contents[atoms.info[NUMBER_KEY]] = atoms.info.get(ERROR_KEY, math.inf)
+        if name == LABELS:
+            self.elements.update(atoms.numbers.tolist())
 
 
 def _formulas(structures: Sequence[Atoms]) -> str:

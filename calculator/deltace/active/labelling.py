@@ -9,6 +9,7 @@ from ase.calculators.calculator import PropertyNotImplementedError, PropertyNotP
 from ase.calculators.singlepoint import SinglePointCalculator
 
 from deltace.active.folder import ERROR_KEY, FAILURES, LABELS, PREDICTION_KEY, Folder
+from deltace.active.method import difference, mark_of
 from deltace.errors import DeltaceError
 
 _MOST_FAILURES = 6  # in a row
@@ -24,6 +25,28 @@ class Reference:
         self._calculator, self._folder = calculator, folder
         self._failures = 0
         self._cause: Exception | None = None
+
+    def require_same_method(self) -> None:
+        """A calculator that looks different has to give the folder's first label again."""
+        folder, mark = self._folder, mark_of(self._calculator)
+        if mark == folder.state.reference:
+            return
+        if folder.labelled:
+            first = folder.first_label()
+            try:
+                results = _results(self._calculator, first)
+            except Exception as error:
+                raise LabellingError(
+                    f"the reference has changed, and fails on the first frame of "
+                    f"{folder.path / LABELS} with {_in_words(error)}"
+                ) from error
+            if found := difference(first.calc.results, results):
+                raise DeltaceError(
+                    f"{folder.path} holds the labels of another reference: this one differs on the "
+                    f"first by {found}; choose another folder"
+                )
+        folder.state.reference = mark
+        folder.save()
 
     def label_pending(self) -> None:
         """Each result is on disk before the next calculation starts."""

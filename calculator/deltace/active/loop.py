@@ -2,10 +2,13 @@
 
 import warnings
 from collections.abc import Iterable, Mapping, Sequence
+from hashlib import sha256
+from itertools import takewhile
 from typing import Any, NamedTuple
 
 import numpy as np
 from ase import Atoms
+from ase.data import chemical_symbols
 
 from deltace.active.dynamics import Dynamics, Run, default_limit, shaken
 from deltace.active.folder import FAILURES, LABELS, NUMBER_KEY, PREDICTION_KEY, Folder, opened
@@ -25,7 +28,7 @@ from deltace.threads import thread_count
 
 _BATCH = 4  # labels between fits, or if that is more, this share of all so far:
 _GROWTH = 0.125
-_QUICK_FIT = {"size": "small", "radial_steps": 4, "repair": False}
+_QUICK_FIT = {"size": "small", "radial_steps": 4}
 
 
 class Learned(NamedTuple):
@@ -85,7 +88,8 @@ def learn(
     data : dict, optional
         The keys and units of `train`; see docs/data.md.
     threads, **settings
-        As for `deltace.fit`. For quick fits, `size` is "small", `radial_steps` 4 and `repair` off.
+        As for `deltace.fit`. For quick fits, `size` is "small" and `radial_steps` 4. Unless
+        `repair` is given, only the last fit searches for holes.
     seed : int
     verbose : bool
         Whether to print a line for each run of dynamics.
@@ -101,17 +105,19 @@ def learn(
     Settings.from_mapping(settings := _QUICK_FIT | settings)
     options = DataOptions.from_mapping(data or {})
     plan = _Plan(
+        starts=starts,
         temperatures=schedule_of(temperatures),
         budget=whole("budget", budget, len(starts)),
         tolerance=None if tolerance is None else number("tolerance", tolerance),
         known=[] if train is None else read_frames(train, options),
         energy_key="free_energy" if options.energy_key == "free_energy" else None,
+        compares_labels=train is not None and options.check_labels,
         settings=settings,
         seed=whole("seed", seed, 0),
         threads=thread_count(threads),
         verbose=verbose,
     )
-    if plan.known and options.check_labels:
+    if plan.compares_labels:
         check_labels(plan.known)
 
     with opened(folder, starts) as files:
@@ -128,11 +134,13 @@ def learn(
 
 
 class _Plan(NamedTuple):
+    starts: list[Atoms]
     temperatures: list[float]
     budget: int
     tolerance: float | None
     known: list[Frame]
     energy_key: str | None
+    compares_labels: bool  #: The known ones with each other, and with the reference's.
     settings: dict[str, Any]
     seed: int
     threads: int
@@ -143,14 +151,34 @@ def _group(temperature: float) -> str:
     return f"{temperature:g}K"
 
 
+def _digest(starts: Sequence[Atoms], pressure: float | None) -> str:
+    parts = [part for a in starts for part in (a.numbers, a.positions, a.cell.array, a.pbc)]
+    rounded = np.concatenate([np.ravel(part) for part in parts]).round(4) + 0.0  # no −0
+    return sha256(rounded.tobytes() + repr(pressure).encode()).hexdigest()
+
+
 class _Loop:
     """Each step follows from the folder and the plan alone, so a resumed run goes the same way."""
 
     def __init__(self, plan: _Plan, dynamics: Dynamics, reference: Reference, folder: Folder):
         self._plan, self._dynamics, self._reference = plan, dynamics, reference
         self._folder, self._state = folder, folder.state
-        while (passed := self._state.passed) != plan.temperatures[: len(passed)]:
-            passed.pop()
+
+    def _forget_other_plans(self) -> None:
+        """What an earlier call passed counts only if it was as strict, and of the same system."""
+        plan, state = self._plan, self._state
+        origin = _digest(plan.starts, self._dynamics.pressure)
+
+        def holds(pair: tuple[list[float], float]) -> bool:
+            (temperature, steps, limit), wanted = pair
+            is_strict = steps >= self._dynamics.steps and limit <= (plan.tolerance or limit)
+            return origin == state.origin and temperature == wanted and is_strict
+
+        pairs = zip(state.passed, plan.temperatures, strict=False)
+        kept = [passed for passed, _ in takewhile(holds, pairs)]
+        if origin != state.origin or len(kept) < min(len(state.passed), len(plan.temperatures)):
+            state.origin, state.passed, state.queue = origin, kept, self._folder.pending()
+            state.walkers = [atoms.copy() for atoms in plan.starts]
 
     @property
     def left(self) -> list[float]:
@@ -166,22 +194,46 @@ class _Loop:
 
     def run(self) -> Model:
         plan = self._plan
+        self._reference.require_same_method()
+        self._forget_other_plans()
         self._reference.label_pending()
-        while not self._folder.labelled:
-            if not self._spare:
-                raise self._reference.error("the budget is spent, and no calculation succeeded")
-            self._label(self._first_frames(), "start")
-        while True:
-            own = read_frames(self._folder.path / LABELS, {"energy_key": plan.energy_key})
-            frames = plan.known + own
-            model = fit(frames, data={"check_labels": False}, threads=plan.threads, **plan.settings)
-            self._folder.keep(model)
-            if not (chosen := self._explore(model, own)):
+        self._label_every_element()
+        if plan.compares_labels:
+            check_labels(plan.known + self._own())
+        while self.left:
+            model = self._fit(own := self._own(), {"repair": False} | plan.settings)
+            if chosen := self._explore(model, own):
+                self._label(chosen, _group(self.left[0]))
+            elif "repair" in plan.settings:
                 return model
-            self._label(chosen, _group(self.left[0]))
+            else:
+                break
+        if plan.verbose:
+            print(f"{len(self._folder.labelled)} labels: the last fit", flush=True)
+        return self._fit(self._own(), plan.settings)
 
-    def _first_frames(self) -> list[Atoms]:
-        generator, walkers = self._generator(), self._state.walkers
+    def _own(self) -> list[Frame]:
+        return read_frames(self._folder.path / LABELS, {"energy_key": self._plan.energy_key})
+
+    def _fit(self, own: list[Frame], settings: Mapping[str, Any]) -> Model:
+        frames, threads = self._plan.known + own, self._plan.threads
+        model = fit(frames, data={"check_labels": False}, threads=threads, **settings)
+        self._folder.keep(model)
+        return model
+
+    def _label_every_element(self) -> None:
+        walkers = self._state.walkers
+        while missing := {int(z) for a in walkers for z in a.numbers} - self._folder.elements:
+            if not self._spare:
+                symbols = " or ".join(chemical_symbols[z] for z in sorted(missing))
+                raise self._reference.error(
+                    f"the budget is spent, and no calculation with {symbols} succeeded"
+                )
+            new = [atoms for atoms in walkers if missing.intersection(atoms.numbers)]
+            self._label(self._first_frames(new), "start")
+
+    def _first_frames(self, walkers: Sequence[Atoms]) -> list[Atoms]:
+        generator = self._generator()
         each = max(2, -(-_BATCH // len(walkers)))
         turns = zip(*(shaken(atoms, each, generator) for atoms in walkers), strict=True)
         return [atoms for turn in turns for atoms in turn][: self._spare]
@@ -208,7 +260,7 @@ class _Loop:
             state.walkers = [run.trusted for run in runs]
             if not (all(run.is_sure for run in runs) and self._is_borne_out(temperature, limit)):
                 return self._choose(model, [atoms for run in runs for atoms in run.frames])
-            state.passed.append(temperature)
+            state.passed.append([temperature, self._dynamics.steps, limit])
             self._folder.save()
         return []
 

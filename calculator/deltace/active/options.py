@@ -10,7 +10,7 @@ import numpy as np
 from ase import Atoms
 from ase.io.jsonio import encode
 
-from deltace.data import DataOptions
+from deltace.data import DataOptions, responses
 from deltace.data.ase_formats import record_of
 from deltace.data.frame import LOOSE_SOURCE
 from deltace.data.labels import Labeller
@@ -44,6 +44,10 @@ def schedule_of(temperatures: Any) -> list[float]:
     return [number("a temperature", value) for value in values]
 
 
+def _is_label(key: str) -> bool:
+    return bool(_LABEL_KEY.search(key) or responses.kind_of(re.split(r"[\W_]+", key.lower())))
+
+
 def starts_of(structures: Any) -> list[Atoms]:
     """Copies without labels, which would pass for those of every later frame."""
     is_several = isinstance(structures, Iterable) and not isinstance(structures, Atoms | str)
@@ -55,7 +59,7 @@ def starts_of(structures: Any) -> list[Atoms]:
             raise DeltaceError(f"structures must be ase.Atoms, not {atoms!r:.60}")
         start = atoms.copy()
         for table in (start.info, start.arrays):
-            for key in [key for key in table if _LABEL_KEY.search(str(key))]:
+            for key in [key for key in table if _is_label(str(key))]:
                 del table[key]
         with blaming(lambda: f"{LOOSE_SOURCE}, frame {place}"):  # noqa: B023
             frame = Labeller(LOOSE_SOURCE, DataOptions()).frame(record_of(start), place)
