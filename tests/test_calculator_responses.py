@@ -208,6 +208,15 @@ def test_the_charge_is_part_of_the_state_and_nothing_is_computed_unasked():
 
 
 @pytest.mark.parametrize(
+    "info", [{"total_charge": -1}, {"Charge": -1.0, 3: 4}, {"total_charge": 0, "charge": -1}]
+)
+def test_the_charge_has_the_keys_that_a_fit_reads(info):
+    atoms = cluster()
+    atoms.info = info
+    assert Calculator(VARYING).get_charges(atoms).sum() == pytest.approx(-1)
+
+
+@pytest.mark.parametrize(
     ("model", "name", "message"),
     [
         (random_model(ELEMENTS), "dipole", "no dipole: fit one"),

@@ -12,7 +12,7 @@ from deltace.arrays import cell_volume
 from deltace.branches import Branch, System
 from deltace.error_bars import ERRORS, ErrorBars, Guard
 from deltace.errors import StructureError
-from deltace.responses import NEEDS, Responses, checked_charge
+from deltace.responses import NEEDS, Responses, total_charge
 
 State = tuple[bytes, bytes, bytes, bytes, float]
 Results = dict[str, Any]
@@ -28,7 +28,7 @@ def state_of(atoms: Atoms, reads_charge: bool) -> State:
         np.asarray(arrays["positions"], float).tobytes(),
         atoms.cell.array.tobytes(),
         atoms.pbc.tobytes(),
-        checked_charge(atoms.info.get("charge", 0), 'info["charge"]') if reads_charge else 0.0,
+        total_charge(atoms.info) if reads_charge else 0.0,
     )
 
 

@@ -1,6 +1,6 @@
 """A model's response as ASE's properties, and its part of the energy in a field."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from functools import cached_property
 from math import isfinite
 from typing import Any
@@ -24,6 +24,7 @@ NEEDS = {
     "polarizability": "polarizability",
     "polarizability_derivatives": "polarizability",
 }
+CHARGE_KEYS = ("charge", "total_charge")  #: Of the total charge, in any letter case.
 
 
 class MissingPropertyError(ModelError, PropertyNotImplementedError):
@@ -37,6 +38,12 @@ def checked_charge(value: Any, name: str) -> float:
     except (TypeError, ValueError, OverflowError):
         pass
     raise StructureError(f"{name} must be one finite number, in e, not {value!r}")
+
+
+def total_charge(info: Mapping[Any, Any]) -> float:
+    """From the keys that a fit reads it from. If there are several, "charge" counts."""
+    keys = ["charge"] if "charge" in info else [k for k in info if str(k).lower() in CHARGE_KEYS]
+    return checked_charge(info[keys[0]], f'info["{keys[0]}"]') if keys else 0.0
 
 
 def _checked_field(field: Any) -> Floats | None:

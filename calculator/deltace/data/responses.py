@@ -20,6 +20,7 @@ from deltace.data.options import (
     flag,
 )
 from deltace.errors import DataError
+from deltace.responses import CHARGE_KEYS
 
 KINDS = dict.fromkeys(("dipole", "dipoles", "mu"), DIPOLE)
 KINDS |= dict.fromkeys(("polarizability", "polarisability", "pol", "alpha"), POLARIZABILITY)
@@ -30,7 +31,6 @@ _SYMBOLS = {"mu", "pol", "alpha", "epsilon"}
 _OTHER_QUANTITY = re.compile("deriv.*|grad.*|magnetic|transition|ion|ionic|hyper")
 _NAMED_UNIT = re.compile("debye|d|au|bohr3?|a3")
 _UNITS = {DIPOLE: DIPOLE_UNITS, POLARIZABILITY: POLARIZABILITY_UNITS}
-_CHARGE_KEYS = ("charge", "total_charge")
 
 
 def _words(key: str) -> list[str]:
@@ -143,7 +143,7 @@ def converted(
 def charge_keys(values: Mapping[str, Any], options: DataOptions) -> list[str]:
     """Those that hold the total charge. A column of the atoms' charges is none."""
     if not options.charge_key:
-        return [key for key in values if key.lower() in _CHARGE_KEYS and not np.ndim(values[key])]
+        return [key for key in values if key.lower() in CHARGE_KEYS and not np.ndim(values[key])]
     named = [key.strip() for key in options.charge_key.split(",")]
     keys = [key for key in named if key in values and np.size(values[key]) == 1][:1]
     if not keys and named[-1].lower() != NO_KEY:

@@ -89,7 +89,7 @@ def record(
     skip : int
         The number of frames to leave out at the start.
     charge : float, optional
-        The total charge; by default that of each frame's `info["charge"]`, or 0.
+        The total charge; by default that in each frame's `info`, or 0.
     masses : dict, optional
         Isotopes, as for `harmonic_spectrum`. They serve only to check the sampling.
     elements, cell, format : optional

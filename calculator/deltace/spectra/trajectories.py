@@ -26,6 +26,7 @@ from deltace.data.lines import read_lines
 from deltace.data.reading import blaming
 from deltace.errors import DataError, DeltaceError
 from deltace.files import PathLike
+from deltace.responses import CHARGE_KEYS
 
 NO_CELL = "none"
 
@@ -136,9 +137,7 @@ def _read_extxyz(lines: Iterator[str]) -> Iterator[Atoms]:
     for found in read_extxyz(lines):
         named = {key.lower(): value for key, value in found.values.items()}
         info = ipi_header(named["ipi_comment"])[0] if "ipi_comment" in named else {}
-        for key in ("total_charge", "charge"):
-            if key in named and np.ndim(named[key]) == 0:
-                info["charge"] = named[key]
+        info |= {key: named[key] for key in CHARGE_KEYS if np.ndim(named.get(key, ())) == 0}
         if "timestep" in named and isinstance(named["timestep"], np.integer):
             info["timestep"] = named["timestep"]
         atoms = Atoms(found.numbers, found.positions, cell=found.cell, pbc=found.pbc, info=info)
