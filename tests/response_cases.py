@@ -23,6 +23,17 @@ def boxed_cluster():
     return atoms
 
 
+def parting(steps):
+    """Two groups of atoms in a box of 20 Å, one of which moves from 4 Å away by 0.5 Å a step."""
+    frames = []
+    for step in range(steps):
+        atoms = Atoms("SiCC", [[1, 1, 1], [1, 2.9, 1], [5 + step / 2, 1, 1.5]], cell=[20] * 3)
+        atoms.pbc = True
+        atoms.translate([-0.3 * step, 0, 0])
+        frames.append(atoms)
+    return frames
+
+
 def only(model, part):
     """The model with just those terms of its response that hold the named input itself."""
     sites = []

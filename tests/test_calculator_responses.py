@@ -15,7 +15,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from models import random_model, random_response, rattled_alloy
 from numpy.testing import assert_allclose
-from response_cases import ELEMENTS, FIELD, boxed_cluster, cluster, only
+from response_cases import ELEMENTS, FIELD, boxed_cluster, cluster, only, parting
 from scipy.stats import ortho_group
 
 from deltace import Calculator, DeltaceError, Model, ModelError, StructureError
@@ -186,6 +186,29 @@ def test_varying_charges_need_a_gap_for_the_dipole_alone():
     with pytest.raises(StructureError, match="no dipole"):
         in_field.get_forces(bulk)
     assert in_field.results == {}
+
+
+@pytest.mark.parametrize("charge", [0, 1])
+def test_parts_that_drift_beyond_half_a_cell_cause_no_jump(charge):
+    frames, names = parting(25), ["energy", "forces", "dipole", "born_effective_charges"]
+    for atoms in frames:
+        atoms.info["charge"] = charge
+    free = [Atoms(atoms.numbers, atoms.positions, info=atoms.info) for atoms in frames[:-1]]
+    for atoms in frames:
+        atoms.wrap()
+    calculator, band = Calculator(VARYING, field=FIELD), [atoms.copy() for atoms in frames[:18]]
+    calculator.attach(band)
+    expected = calculator.calculate_many(free, names)
+    for atoms, results in zip(frames, expected, strict=False):
+        assert_allclose(calculator.get_dipole_moment(atoms), results["dipole"], atol=1e-9)
+    for image, results in zip(band, expected, strict=False):
+        for name in names:
+            assert_allclose(image.calc.get_property(name, image), results[name], atol=1e-9)
+    with pytest.raises(StructureError, match="as parts drift apart"):
+        calculator.get_dipole_moment(frames[-1])
+    # After a leap, the same structure is a cluster across the cell's face.
+    _, near = calculator.calculate_many([frames[0], frames[-1]], "dipole")
+    assert np.abs(near["dipole"] - expected[-1]["dipole"]).max() > 1
 
 
 def test_the_charge_is_part_of_the_state_and_nothing_is_computed_unasked():

@@ -147,12 +147,12 @@ def test_the_inet_client_gives_the_same_trajectory(tmp_path, files, direct_npt):
     assert_same_trajectory(tmp_path, direct_npt, 1e-7)
 
 
-def serve_from_lammps(folder, *, wrap, ranks=1):
+def serve_from_lammps(folder, *, wrap, ranks=1, keywords=""):
     """Some releases take i-PI's farewell for an error."""
     address, forcefield = unix_socket_xml(wrap=wrap)
     script = f"""units metal
         {write_structure(ase.io.read(folder / START), folder / "start.data", ELEMENTS)}
-        pair_style deltace
+        pair_style deltace {keywords}
         pair_coeff * * model.dace Si C
         fix client all ipi {address} 0 unix
         run 100000"""

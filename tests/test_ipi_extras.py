@@ -9,13 +9,14 @@ import pytest
 from ase import units
 from models import random_model, random_response, rattled_alloy
 from numpy.testing import assert_allclose
-from response_cases import ELEMENTS, FIELD, boxed_cluster, only
-from test_ipi import PATIENCE, client, frames
+from response_cases import ELEMENTS, FIELD, boxed_cluster, only, parting
+from test_ipi import PATIENCE, client, frames, serve_from_lammps
 
 from deltace import Calculator, DeltaceError, Model
 from deltace.cli import main
 from deltace.ipi import Driver, ffdirect_xml
 from deltace.ipi.running import Dynamics, finish, run, server, unix_socket_xml, write_start
+from deltace.lammps.running import LammpsError
 
 FIXED, VARYING = random_response(ELEMENTS, "fixed"), random_response(ELEMENTS)
 EXTRAS = ["dipole", "polarizability", "BEC"]
@@ -118,6 +119,23 @@ def test_wrapped_beads_share_a_branch_and_unwrapped_ones_count_as_given(tmp_path
     before = dipoles(plain, [atoms])
     atoms.positions += atoms.cell[0]
     assert_allclose(np.subtract(dipoles(plain, [atoms]), before)[0], cell[:, 0], atol=1e-6)
+
+
+def test_parts_of_a_cluster_keep_their_images_beyond_half_a_cell(tmp_path):
+    path = parting(20)
+    driver = Driver(*prepare(tmp_path, VARYING, path[0]), extras=["dipole"])
+    for atoms in path:
+        atoms.translate([0, 20, 0])
+        extras = driver(atoms.cell.array.T / units.Bohr, atoms.positions / units.Bohr)[3]
+        atoms.pbc = False
+        dipole = Calculator(VARYING).get_dipole_moment(atoms) / units.Bohr
+        assert_allclose(json.loads(extras)["dipole"], dipole, atol=1e-5)
+
+
+def test_lammps_refuses_the_dipole_of_charges_under_fix_ipi(tmp_path):
+    prepare(tmp_path, FIXED, crystal())
+    with pytest.raises(LammpsError, match="fix ipi spoils the image flags"):
+        serve_from_lammps(tmp_path, wrap=True, keywords="field 0 0 0.1")
 
 
 @pytest.mark.parametrize(

@@ -63,13 +63,12 @@ class ImageCalculator(Calculator):
             calculator._state = state
             calculator.results.update(result)
 
-    @staticmethod
-    def _follow_the_band(members: Sequence[_Member]) -> None:
+    def _follow_the_band(self, members: Sequence[_Member]) -> None:
         """Each image continues the one before, so that wrapping puts no step in the band."""
         branch = None
         for _, calculator, state in members:
             branch = copy(branch or calculator._branch)
-            branch.follow(system_of(state))
+            self._responses.placed(system_of(state), branch, needs_dipole=False)
             if not np.array_equal(branch.shifts, calculator._branch.shifts):
                 calculator.atoms = None
             calculator._branch = branch

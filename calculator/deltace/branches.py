@@ -10,6 +10,7 @@ from deltace.arrays import Floats
 # Of steps in fractions of the cell, taken as phases. It is 1 if all atoms step alike, 0 if at
 # random, and falls to this when they scatter by a fifth of the cell.
 _LEAST_COHERENCE = 0.5
+_SMALL_STEP = 0.1  # of the cell, as in dynamics or a scan
 
 
 class System(NamedTuple):
@@ -33,8 +34,7 @@ def made_whole(
     if not (frame := _fractions(positions, cell, pbc)):
         return positions
     fractions, duals = frame
-    needed = gap * np.sqrt((duals * duals).sum(axis=0))
-    outside = 1 - np.ptp(fractions, axis=0)
+    outside, needed = _gaps(fractions, duals, gap)
     for axis in np.flatnonzero(outside <= np.maximum(needed, 0.5)):
         ordered = np.sort(fractions[:, axis] % 1)
         layers = np.diff(ordered, append=ordered[0] + 1)
@@ -44,6 +44,11 @@ def made_whole(
         cells = np.floor(fractions[:, axis] - ordered[widest] - layers[widest] / 2)
         positions = positions + np.outer(cells[0] - cells, cell[pbc][axis])
     return positions
+
+
+def _gaps(fractions: Floats, duals: Floats, gap: float) -> tuple[Floats, Floats]:
+    """In fractions of each axis: the layer between the atoms and their images, and `gap`."""
+    return 1 - np.ptp(fractions, axis=0), gap * np.sqrt((duals * duals).sum(axis=0))
 
 
 def is_wrapped_around_origin(system: System) -> bool:
@@ -62,6 +67,14 @@ class Branch:
         self._kind: tuple[bytes, bytes] | None = None
         self._fractions: Floats = np.zeros(0)
         self.shifts: Floats = np.zeros(0)  # in periodic vectors, by atom
+        self._is_joined = False  # by `join`, with only small steps since
+
+    def is_near(self, system: System) -> bool:
+        """Whether the positions as they are given are a small step from those of the last call."""
+        frame = _fractions(system.positions, system.cell, system.pbc)
+        if not frame or frame[0].shape != self._fractions.shape:
+            return False
+        return bool(np.abs(frame[0] - self._fractions).max() < _SMALL_STEP)
 
     def follow(self, system: System) -> Floats:
         """The positions that continue those of the last call."""
@@ -70,16 +83,33 @@ class Branch:
             return positions
         fractions, kind = frame[0], (numbers.tobytes(), pbc.tobytes())
         if kind != self._kind:
-            self.shifts = np.zeros_like(fractions)
-        elif np.abs(steps := fractions - self._fractions).max() > 0.25:
+            self.shifts, self._is_joined = np.zeros_like(fractions), False
+        elif np.abs(steps := fractions - self._fractions).max() > _SMALL_STEP:
+            self._is_joined &= bool(np.abs(steps - np.rint(steps)).max() < _SMALL_STEP)
             # Steps count from the common one, so that a molecule that jumps stays in one piece.
             common = np.exp(2j * np.pi * steps).mean(axis=0)
             if np.abs(common).min() > _LEAST_COHERENCE:
                 self.shifts = self.shifts - np.rint(steps - np.angle(common) / (2 * np.pi))
-            else:
+            elif np.abs(steps).max() > 0.25:
                 self.shifts = np.zeros_like(fractions)
         self._kind, self._fractions = kind, fractions
         return positions + self.shifts @ cell[pbc]
+
+    def join(self, system: System, gap: float) -> Floats | None:
+        """As `made_whole`, but parts that drift apart in small steps keep their images.
+
+        Cutting anew would move one of them by a cell vector once they are half a cell apart.
+        """
+        positions, cell, pbc = self.follow(system), system.cell, system.pbc
+        if not (frame := _fractions(positions, cell, pbc)):
+            return positions
+        if self._is_joined:
+            outside, needed = _gaps(*frame, gap)
+            return positions if (outside >= needed).all() else None
+        if (whole := made_whole(positions, cell, pbc, gap)) is not None:
+            self.shifts = self.shifts + np.rint((whole - positions) @ frame[1])
+            self._is_joined = True
+        return whole
 
 
 def _fractions(

@@ -10,7 +10,7 @@ from ase.calculators.calculator import PropertyNotImplementedError
 
 from deltace import _core
 from deltace.arrays import Floats
-from deltace.branches import Branch, System, made_whole
+from deltace.branches import Branch, System
 from deltace.errors import DeltaceError, ModelError, StructureError
 from deltace.model import Model
 from deltace.threads import thread_count
@@ -93,7 +93,7 @@ class Responses:
 
     def compute(self, system: System, branch: Branch, names: Collection[str]) -> dict[str, Floats]:
         """The named properties, which the model must have, and any that come with them for free."""
-        placed = self._placed(system, branch, any(NEEDS[name] == "dipole" for name in names))
+        placed = self.placed(system, branch, any(NEEDS[name] == "dipole" for name in names))
         results: dict[str, Floats] = {}
         if "dipole" in names or "polarizability" in names or "charges" in names:
             dipole, polarizability, by_atom = self._responder.respond(*(placed or system))
@@ -120,7 +120,7 @@ class Responses:
     ) -> None:
         """Add the field's part to each of the potential's results."""
         assert self.field is not None
-        placed = self._placed(system, branch, needs_dipole=True) or system
+        placed = self.placed(system, branch, needs_dipole=True) or system
         energy, energies, forces, virial, virials = self._responder.couple(
             *placed, _core.field_probe(self.field.tolist()), "stresses" in results
         )
@@ -135,21 +135,18 @@ class Responses:
         """By [atom, probe, axis]."""
         return -np.stack([self._responder.couple(*system, probe, False)[2] for probe in probes], 1)
 
-    def _placed(self, system: System, branch: Branch, needs_dipole: bool) -> System | None:
+    def placed(self, system: System, branch: Branch, needs_dipole: bool) -> System | None:
         """With each atom where its charge counts. If there is no dipole: None, or an error."""
-        numbers, positions, cell, pbc, charge = system
-        if not (self._has_charges or charge) or not any(pbc.tolist()):
+        if not (self._has_charges or system.charge) or not any(system.pbc.tolist()):
             return system
-        if charge or not self._charges_vary:
-            positions = branch.follow(system)
-        whole = made_whole(positions, cell, pbc, self._cutoff) if self._charges_vary else positions
+        whole = branch.join(system, self._cutoff) if self._charges_vary else branch.follow(system)
         if whole is not None:
-            return System(numbers, whole, cell, pbc, charge)
+            return system._replace(positions=whole)
         if needs_dipole:
             raise StructureError(
                 "this cell has no dipole in this model: the charges vary with the surroundings, as "
                 "in fits to molecules, so each periodic axis needs an empty gap of "
-                f"{self._cutoff:.3g} Å. Enlarge the cell, or for a condensed phase refit the model "
-                "with periodic frames"
+                f"{self._cutoff:.3g} Å, also as parts drift apart. Enlarge the cell or make it "
+                "non-periodic; for a condensed phase, refit the model with periodic frames"
             )
         return None

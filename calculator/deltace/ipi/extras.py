@@ -44,7 +44,7 @@ class Extras:
     def __call__(self, system: System) -> str:
         # Unless told to wrap, i-PI sends continuous positions. Those are right as they are, even
         # if replicas take turns or a bead comes from another client.
-        if not is_wrapped_around_origin(system):
+        if not (is_wrapped_around_origin(system) or self._branch.is_near(system)):
             self._branch = Branch()
         found = self.error_bars.compute(system) if self.error_bars else {}
         if self.responses:
