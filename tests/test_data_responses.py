@@ -138,6 +138,7 @@ def test_molecules_prove_the_order_of_born_charges(shared):
         (lambda a: a.info.update(dipole=-a.info["dipole"]), "another sign"),
         (lambda a: a.info.pop("charge", 0), "sum to 1.00, but its total charge is 0"),
         (lambda a: a.info.update(polarizability=a.info["polarizability"] * 97), "'bohr\\^3'"),
+        (lambda a: a.info.update(polarizability=a.info["polarizability"] * 14.4), "'angstrom\\^3'"),
         (lambda a: a.info.update(polarizability=np.zeros(9)), "never computed"),
         (lambda a: (a.info.update(dipole=np.ones(3)), a.translate(30)), "origin"),
     ],
@@ -151,12 +152,21 @@ def test_contradictions_stop_a_fit(change, message):
         check_responses(read_frames(frames))
 
 
-def test_a_cell_that_is_hardly_polarizable_is_pointed_out():
+def test_a_cell_that_is_hardly_polarizable_is_refused():
     frames = copies(liquid(2))
     for atoms in frames:
         atoms.info["polarizability"] = atoms.info["polarizability"] / 8
-    with pytest.warns(UserWarning, match="--polarizability-per"):
+    with pytest.raises(DataError, match="--polarizability-per"):
         check_responses(read_frames(frames))
+    check_responses(read_frames(frames, {"polarizability_per": "H2O"}))
+
+
+def test_large_polarizabilities_in_a_stated_unit_are_only_pointed_out():
+    frames = copies(clusters(4))
+    for atoms in frames:
+        atoms.info["polarizability"] = atoms.info["polarizability"] * 20
+    with pytest.warns(UserWarning, match="times those of such atoms"):
+        check_responses(read_frames(frames, {"polarizability_unit": "e*angstrom^2/V"}))
 
 
 def test_an_ion_in_a_box_with_its_dipole_about_its_centre():

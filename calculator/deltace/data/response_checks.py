@@ -18,8 +18,8 @@ from deltace.data.sum_rules import implied_dipole, is_transposed
 _MOST_FRAMES = 300  # of a source, for the checks of a whole file
 _LEAST_DIPOLE = 0.02  # e Å
 # Times 0.3 r³ for each atom, with r the van der Waals radius: about 0.7 for organic molecules,
-# 0.3 for LiF and 20 for PbTe.
-_USUAL_POLARIZABILITY, _MOST_POLARIZABILITY = (0.1, 6.0), 30.0
+# 0.3 for LiF and 20 for PbTe. Numbers in Å³ that are taken for e Å²/V give 14 times as much.
+_LOW, _TYPICAL, _HIGH_IF_ASSUMED, _HIGH = 0.1, 0.7, 3.0, 6.0
 
 
 def check_responses(frames: Sequence[Frame]) -> None:
@@ -124,15 +124,16 @@ def _polarizability_faults(frames: Sequence[Frame]) -> Iterator[Fault]:
         return float(np.trace(np.asarray(frame.polarizability)) / 3 / usual)
 
     first, found = frames[0], float(np.median([*map(ratio, frames)]))
-    low, high = _USUAL_POLARIZABILITY
     reading = first.reading(POLARIZABILITY)
-    if found <= 0 or low < found < high or not reading or not reading.manner.startswith("in "):
+    if found <= 0 or not reading or not reading.manner.startswith("in "):
         return
     finding = f"the polarizabilities are {times(found)} those of such atoms"
-    option = _unit_for(first, POLARIZABILITY, found, POLARIZABILITY_UNITS)
-    if found < low and first.pbc.any():
-        option = "--polarizability-per, if they are per atom or molecule"
-    if found > _MOST_POLARIZABILITY and reading.is_assumed:
+    option = _unit_for(first, POLARIZABILITY, found / _TYPICAL, POLARIZABILITY_UNITS)
+    if found > _HIGH_IF_ASSUMED and reading.is_assumed:
+        option += ", or name the unit that was assumed, 'e*angstrom^2/V'"
         yield Fault(first.source, f"{finding}, so they likely have another unit", option)
-    elif option:
+    elif found < _LOW and not molecules_in([first]):
+        finding += ", so they are likely not those of the whole cell, or have another unit"
+        yield Fault(first.source, finding, "--polarizability-per atom, or per a formula like H2O")
+    elif option and not _LOW < found < _HIGH:
         warnings.warn(f"{first.source}: {finding}. Try {option}", stacklevel=2)
