@@ -92,6 +92,19 @@ def test_odd_names_and_keys_cannot_break_the_file():
     assert "energy" not in found.calc.results
 
 
+def test_blank_text_cannot_break_the_file():
+    Path("pool.pdb").write_text(
+        "HETATM    1  O           1       0.000   0.000   0.000  1.00  0.00           O\n"
+        "HETATM    2  H1  A B     1       0.000   0.000   0.960  1.00  0.00           H\nEND\n"
+    )
+    assert select("pool.pdb", count=1)[0].arrays["residuenames"].tolist() == ["_", "A_B"]
+    atoms = molecule("H2")
+    atoms.info = {"note": "", "step": 3, "list": np.zeros(0), "time": 1.5}
+    ase.io.write("pool.traj", atoms)
+    (found,) = select("pool.traj", count=1)
+    assert (found.info["step"], found.info["time"]) == (3, 1.5)
+
+
 def test_labels_need_not_make_sense():
     Path("pool.xyz").write_text("2\nenergy=nan dft_energy=3 stress=low\nH 0 0 0\nH 0 0 1\n")
     assert main(["select", "pool.xyz", "-n", "1", "-o", "out.xyz"]) == 0

@@ -30,7 +30,10 @@ def xyz_of(frames: Iterable[Atoms]) -> bytes:
 
 
 def _writable(atoms: Atoms) -> Atoms:
-    """ASE's writer lets a line break or backslash through, and fails on a matrix for each atom."""
+    """ASE's writer lets through line breaks, backslashes and blanks that its reader trips over.
+
+    An empty value swallows the key after it. A matrix for each atom makes the writer fail.
+    """
 
     def escaped(value: Any) -> Any:
         if isinstance(value, dict | list | tuple):
@@ -39,14 +42,23 @@ def _writable(atoms: Atoms) -> Atoms:
 
     copy: Atoms = atoms.copy()
     save_calc_results(copy, atoms.calc, calc_prefix="", force=True)
-    copy.info = {escaped(key): escaped(value) for key, value in copy.info.items()}
+    copy.info = {escaped(k): escaped(v) for k, v in copy.info.items() if not _is_empty(v)}
     copy.info.pop(_CHECKSUM_KEY, None)
     for key in ("stress", "virial"):
         if np.shape(copy.info.get(key, ())) == (6,):
             copy.info[key] = voigt_6_to_full_3x3_stress(copy.info[key])
     for key, array in copy.arrays.items():
+        if array.dtype.kind in "USO":
+            words = ["_".join(text.split()) or "_" for text in array.astype(str).flat]
+            array = np.reshape(words, array.shape)
         copy.arrays[key] = array.reshape(len(copy), -1) if array.ndim > 2 else array
     return copy
+
+
+def _is_empty(value: Any) -> bool:
+    if isinstance(value, str):
+        return not value.strip()
+    return isinstance(value, np.ndarray) and not value.size
 
 
 def _plain(value: Any) -> Any:

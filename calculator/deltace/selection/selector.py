@@ -53,7 +53,7 @@ def select(
     method : "gain", "fps" or "cur", optional
         By default information gain if the model has error bars, and else farthest points.
     train : as `pool`, optional
-        Frames that you already have. A model knows those that it was fitted to.
+        Frames that you already have. Name a model's own too, if the pool holds them.
     data : dict, optional
         The format, element names and units of the files; see docs/data.md.
     threads : int, optional
