@@ -231,7 +231,8 @@ def test_the_charge_is_part_of_the_state_and_nothing_is_computed_unasked():
 
 
 @pytest.mark.parametrize(
-    "info", [{"total_charge": -1}, {"Charge": -1.0, 3: 4}, {"total_charge": 0, "charge": -1}]
+    "info",
+    [{"total_charge": -1}, {"REF_net_charge": -1.0, 3: 4}, {"total_charge": 0, "charge": -1}],
 )
 def test_the_charge_has_the_keys_that_a_fit_reads(info):
     atoms = cluster()

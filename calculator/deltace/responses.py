@@ -1,5 +1,6 @@
 """A model's response as ASE's properties, and its part of the energy in a field."""
 
+import re
 from collections.abc import Collection, Mapping, Sequence
 from functools import cached_property
 from math import isfinite
@@ -24,7 +25,7 @@ NEEDS = {
     "polarizability": "polarizability",
     "polarizability_derivatives": "polarizability",
 }
-CHARGE_KEYS = ("charge", "total_charge")  #: Of the total charge, in any letter case.
+_CHARGE_KEY = re.compile("(?i)((ref|dft)_)?((tot|total|net)_?)?charge")
 
 
 class MissingPropertyError(ModelError, PropertyNotImplementedError):
@@ -40,9 +41,14 @@ def checked_charge(value: Any, name: str) -> float:
     raise StructureError(f"{name} must be one finite number, in e, not {value!r}")
 
 
+def charge_keys_in(values: Mapping[Any, Any]) -> list[str]:
+    """Those that hold the total charge. A column of the atoms' charges is none."""
+    return [key for key in values if _CHARGE_KEY.fullmatch(str(key)) and not np.ndim(values[key])]
+
+
 def total_charge(info: Mapping[Any, Any]) -> float:
     """From the keys that a fit reads it from. If there are several, "charge" counts."""
-    keys = ["charge"] if "charge" in info else [k for k in info if str(k).lower() in CHARGE_KEYS]
+    keys = ["charge"] if "charge" in info else charge_keys_in(info)
     return checked_charge(info[keys[0]], f'info["{keys[0]}"]') if keys else 0.0
 
 

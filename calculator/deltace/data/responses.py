@@ -20,7 +20,7 @@ from deltace.data.options import (
     flag,
 )
 from deltace.errors import DataError
-from deltace.responses import CHARGE_KEYS
+from deltace.responses import charge_keys_in
 
 KINDS = dict.fromkeys(("dipole", "dipoles", "mu"), DIPOLE)
 KINDS |= dict.fromkeys(("polarizability", "polarisability", "pol", "alpha"), POLARIZABILITY)
@@ -141,9 +141,9 @@ def converted(
 
 
 def charge_keys(values: Mapping[str, Any], options: DataOptions) -> list[str]:
-    """Those that hold the total charge. A column of the atoms' charges is none."""
+    """Those that hold the total charge."""
     if not options.charge_key:
-        return [key for key in values if key.lower() in CHARGE_KEYS and not np.ndim(values[key])]
+        return charge_keys_in(values)
     named = [key.strip() for key in options.charge_key.split(",")]
     keys = [key for key in named if key in values and np.size(values[key]) == 1][:1]
     if not keys and named[-1].lower() != NO_KEY:

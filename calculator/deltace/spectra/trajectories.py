@@ -26,7 +26,7 @@ from deltace.data.lines import read_lines
 from deltace.data.reading import blaming
 from deltace.errors import DataError, DeltaceError
 from deltace.files import PathLike
-from deltace.responses import CHARGE_KEYS
+from deltace.responses import charge_keys_in
 
 NO_CELL = "none"
 
@@ -137,7 +137,7 @@ def _read_extxyz(lines: Iterator[str]) -> Iterator[Atoms]:
     for found in read_extxyz(lines):
         named = {key.lower(): value for key, value in found.values.items()}
         info = ipi_header(named["ipi_comment"])[0] if "ipi_comment" in named else {}
-        info |= {key: named[key] for key in CHARGE_KEYS if np.ndim(named.get(key, ())) == 0}
+        info |= {key: named[key] for key in charge_keys_in(named)}
         if "timestep" in named and isinstance(named["timestep"], np.integer):
             info["timestep"] = named["timestep"]
         atoms = Atoms(found.numbers, found.positions, cell=found.cell, pbc=found.pbc, info=info)
