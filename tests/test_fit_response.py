@@ -281,3 +281,14 @@ def test_water_dimers_from_few_frames(shared):
     )
     assert found.dipole.rmse < 0.012  # of labels that spread by 0.39 e Å
     assert found.polarizability.rmse < 0.0025  # 0.018 e Å² / V
+
+
+def test_a_reader_that_leaves_early_brings_no_message():
+    reading, writing = os.pipe()
+    os.close(reading)
+    command = [sys.executable, "-m", "deltace", "info", "water"]
+    result = subprocess.run(
+        command, stdout=writing, stderr=subprocess.PIPE, timeout=60, check=False
+    )
+    os.close(writing)
+    assert (result.returncode, result.stderr) == (141, b"")

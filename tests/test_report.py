@@ -52,6 +52,7 @@ class Page(HTMLParser):
         self.text += data
 
 
+@pytest.mark.filterwarnings("error::deltace.ExtrapolationWarning")
 def test_report_of_a_fit(tmp_path):
     images, group = emt_frames(("Cu",), 30), "<script>$x^{$--</td>"
     images[0].info["config_type"] = group

@@ -183,3 +183,5 @@ def test_bad_trajectories_and_options():
             md_spectrum(runs, **{"temperature": 300} | options)
     with pytest.raises(DataError, match=r"shape \(3, 3\)"):
         Recording(interval=1, polarizabilities=np.zeros((50, 6)))
+    with pytest.raises(DataError, match="with the shape"):
+        Recording(interval=1, dipoles=[[1, 2, 3], [1]])

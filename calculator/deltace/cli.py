@@ -1,6 +1,7 @@
 """The `deltace` command."""
 
 import argparse
+import os
 import sys
 import warnings
 from collections.abc import Sequence
@@ -41,6 +42,10 @@ def main(argv: Sequence[str] | None = None) -> int:
     warnings.formatwarning = lambda message, *_, **__: f"deltace: warning: {message}\n"
     try:
         arguments.run(arguments)
+        sys.stdout.flush()
+    except BrokenPipeError:  # as from `| head`. Python would complain again when it flushes at exit
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 141
     except (DeltaceError, OSError) as error:
         print(f"deltace: error: {error}", file=sys.stderr)
         return 1

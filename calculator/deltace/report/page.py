@@ -1,5 +1,6 @@
 """The page's sections, in order."""
 
+import warnings
 from collections.abc import Iterator, Mapping, Sequence
 from html import escape
 from importlib.metadata import version
@@ -12,6 +13,7 @@ from matplotlib.figure import Figure
 
 from deltace.accuracy import Errors, measure_errors, responses_of
 from deltace.data import Frame, describe_frames
+from deltace.error_bars import ExtrapolationWarning
 from deltace.errors import DataError
 from deltace.files import REPORT_FILE, PathLike, check_output, write_atomically
 from deltace.model import Model
@@ -52,7 +54,11 @@ def write_report(path: PathLike, model: Model, sets: Mapping[str, Sequence[Frame
     )
     kind = "potential" if model.core.sites else "response"
     title = escape(printable(f"deltace {kind} for {' '.join(model.elements)}"))
-    with matplotlib.style.context(["default", STYLE]):
+    with (
+        matplotlib.style.context(["default", STYLE]),
+        # The curves of the model leave the data on purpose.
+        warnings.catch_warnings(action="ignore", category=ExtrapolationWarning),
+    ):
         body = "\n".join(_sections(model, sets))
     page = f"{_HEAD}<title>{title}</title>\n<h1>{title}</h1>\n{body}\n</html>\n"
     write_atomically(path, page.encode())

@@ -47,7 +47,10 @@ class Recording:
         counts = set()
         for name, shape in ("dipoles", (3,)), ("polarizabilities", (3, 3)):
             if getattr(self, name) is not None:
-                values = np.asarray(getattr(self, name), float)
+                try:
+                    values = np.asarray(getattr(self, name), float)
+                except (TypeError, ValueError):
+                    values = np.zeros(0)
                 if values.shape[1:] != shape or not np.isfinite(values).all():
                     raise DataError(f"{name} must be finite, with the shape {shape} in each frame")
                 object.__setattr__(self, name, values)
