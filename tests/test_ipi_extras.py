@@ -132,6 +132,18 @@ def test_parts_of_a_cluster_keep_their_images_beyond_half_a_cell(tmp_path):
         assert_allclose(json.loads(extras)["dipole"], dipole, atol=1e-5)
 
 
+@pytest.mark.parametrize(("given", "expected"), [(None, -1), (0, 0), (2, 2)])
+def test_the_charge_is_by_default_that_of_the_template(tmp_path, given, expected):
+    model, template = prepare(tmp_path, FIXED, atoms := crystal())
+    atoms.info["total_charge"] = -1
+    ase.io.write(template, atoms)
+    driver = Driver(model, template, extras=["BEC"], charge=given)
+    extras = json.loads(driver(atoms.cell.array.T / units.Bohr, atoms.positions / units.Bohr)[3])
+    assert_allclose(np.reshape(extras["BEC"], (-1, 3, 3)).sum(0), expected * np.eye(3), atol=1e-9)
+    block = ffdirect_xml(model, template, 1, extras=["BEC"], charge=given)
+    assert ("charge: " in block) == (given is not None)
+
+
 def test_lammps_refuses_the_dipole_of_charges_under_fix_ipi(tmp_path):
     prepare(tmp_path, FIXED, crystal())
     with pytest.raises(LammpsError, match="fix ipi spoils the image flags"):

@@ -44,7 +44,7 @@ def add_arguments(parser: ArgumentParser) -> None:
         "and BEC",
     )
     parser.add_argument(
-        "--charge", type=float, default=0.0, help="the system's total, for the extras (default: 0)"
+        "--charge", type=float, help="the total, for the extras (default: the template's, or 0)"
     )
     parser.add_argument(
         "--no-potential",

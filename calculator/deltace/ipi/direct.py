@@ -25,7 +25,7 @@ def ffdirect_xml(
     threads: int | None = None,
     *,
     extras: Sequence[str] = (),
-    charge: float = 0.0,
+    charge: float | None = None,
     potential: bool = True,
 ) -> str:
     """The block of i-PI's input that defines the force field "deltace". Options are `Driver`'s."""
@@ -38,7 +38,7 @@ def ffdirect_xml(
         parameters += f", threads: {threads}"
     if extras:
         parameters += f", extras: {' '.join(extras)}"
-    if charge:
+    if charge is not None:
         parameters += f", charge: {float(charge)}"
     if not potential:
         parameters += ", potential: false"
@@ -80,7 +80,7 @@ class DirectDriver(Driver):
                 str(parameters["template"]),
                 threads,
                 extras=str(parameters.get("extras", "")).split(),
-                charge=parameters.get("charge", 0.0),
+                charge=parameters.get("charge"),
                 potential=potential,
             )
         except DeltaceError as error:

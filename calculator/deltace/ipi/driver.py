@@ -5,6 +5,7 @@ from pathlib import Path
 
 import numpy as np
 from ase.data import atomic_numbers
+from ase.io.extxyz import key_val_str_to_dict
 from ase.stress import voigt_6_to_full_3x3_stress
 from ipi.utils.io import read_file_raw
 
@@ -16,7 +17,7 @@ from deltace.files import PathLike
 from deltace.ipi.extras import Extras
 from deltace.ipi.units import ANGSTROM, ELECTRONVOLT
 from deltace.loading import load
-from deltace.responses import SKIN, checked_charge
+from deltace.responses import SKIN, checked_charge, total_charge
 from deltace.threads import thread_count
 
 _ISOTOPES = {"D": "H", "T": "H"}
@@ -29,8 +30,8 @@ class Driver:
 
     i-PI sends no elements, so they come from `template`: the .xyz or .pdb file that it starts from.
     `extras` are any of "force_errors", "energy_error", "dipole", "polarizability" and "BEC", for a
-    system of that total `charge`. Without the `potential`, energies and forces are zero, and the
-    extras are all that it gives.
+    system of that total `charge`; by default the template's, or 0. Without the `potential`,
+    energies and forces are zero, and the extras are all that it gives.
     """
 
     def __init__(
@@ -40,11 +41,13 @@ class Driver:
         threads: int | None = None,
         *,
         extras: Sequence[str] = (),
-        charge: float = 0.0,
+        charge: float | None = None,
         potential: bool = True,
     ) -> None:
         loaded = load(model)
-        self._template, self._charge = template, checked_charge(charge, "the charge")
+        self._template, self._charge = template, 0.0
+        if charge is not None:
+            self._charge = checked_charge(charge, "the charge")
         self._extras = Extras(loaded, extras, threads) if extras else None
         if not extras and (self._charge or not potential):
             raise DeltaceError("without extras, a charge or leaving out the potential is of no use")
@@ -59,7 +62,10 @@ class Driver:
             is_alone = not (potential or self._extras.error_bars)
             elements = tuple(name for name in responding if name in elements or is_alone)
         self._guard = Guard()
-        self._numbers = np.array(_atomic_numbers(Path(template), elements), np.int64)
+        numbers, comment = _read_template(Path(template), elements)
+        self._numbers = np.array(numbers, np.int64)
+        if charge is None and self._extras and self._extras.responses:
+            self._charge = _stated_charge(comment, template)
         self._evaluator = (
             loaded.many_evaluator(threads=thread_count(threads), skin=SKIN) if potential else None
         )
@@ -109,12 +115,20 @@ class Driver:
         )
 
 
-def _atomic_numbers(template: Path, elements: tuple[str, ...]) -> list[int]:
-    """Read as i-PI reads it, which knows D and T."""
+def _stated_charge(comment: str, template: PathLike) -> float:
+    try:
+        return total_charge(key_val_str_to_dict(comment)) if "charge" in comment.lower() else 0.0
+    except ValueError as error:
+        raise StructureError(f"{template}: {error}") from None
+
+
+def _read_template(template: Path, elements: tuple[str, ...]) -> tuple[list[int], str]:
+    """The atomic numbers and the comment line. Read as i-PI reads it, which knows D and T."""
     mode = "pdb" if template.suffix.lower() == ".pdb" else "xyz"
     try:
         with template.open(encoding="utf-8-sig") as stream:
-            names = [str(name) for name in read_file_raw(mode, stream)["names"]]
+            found = read_file_raw(mode, stream)
+            names = [str(name) for name in found["names"]]
     except OSError as error:
         raise StructureError(f"{template}: cannot read: {error.strerror}") from None
     except (ValueError, LookupError, EOFError, StopIteration, MemoryError) as error:
@@ -131,4 +145,4 @@ def _atomic_numbers(template: Path, elements: tuple[str, ...]) -> list[int]:
                 f"{template}: atom {index} ({symbol}) is not an element of the model, "
                 f"which has {', '.join(elements)}"
             )
-    return [atomic_numbers[symbol] for symbol in symbols]
+    return [atomic_numbers[symbol] for symbol in symbols], found["comment"]
