@@ -111,6 +111,18 @@ def test_what_is_in_the_training_set_is_not_chosen_again(chosen):
     assert sorted(chosen(pool, 2, train=train)) == [4, 5]
 
 
+def test_a_model_does_not_ask_again_for_what_it_was_fitted_to():
+    """The training frames come back from DFT reordered and rounded."""
+    pool, done = shaken(60, 0.03) + hot(10), [0, 1, 2, 3]
+    for _ in range(3):
+        train = [pool[k][::-1] for k in done]
+        for atoms in train:
+            atoms.positions = atoms.positions.round(5)
+        frames = deltace.select(pool, 6, model=quick_fit(train))
+        done += [atoms.info["selected_index"] for atoms in frames]
+    assert len(set(done)) == 22 and set(range(60, 70)) <= set(done)
+
+
 def test_copies_count_once_and_the_smallest_stands_for_them(chosen):
     pool = []
     for atoms in hot(3):

@@ -16,7 +16,8 @@ _INPUT_NAMES = ("charge", "dipole", "isotropic α", "anisotropic α")  # as in _
 
 def describe_model(model: Model) -> str:
     """Tables of the sites and the cutoffs, then the metadata."""
-    metadata = "\n".join(map(printable, _outline(model.metadata, 0)))
+    legible = {key: value for key, value in model.metadata.items() if key != "signatures"}
+    metadata = "\n".join(map(printable, _outline(legible, 0)))
     tables = []
     if sites := model.core.sites:
         tables += [_sites(model), _cutoffs(sites, "cutoff (Å)")]

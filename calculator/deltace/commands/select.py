@@ -41,7 +41,7 @@ def run(arguments: argparse.Namespace) -> None:
         data=options,
     )
     if not chosen:
-        raise DataError("nothing was written: every frame of the pool is among those of --train")
+        raise DataError("nothing was written: every frame of the pool is in the training data")
     write_selection(arguments.output, chosen)
     for source, count in Counter(atoms.info[SOURCE_KEY] for atoms in chosen).items():
         print(printable(f"{source}: {count} chosen"))

@@ -15,6 +15,7 @@ from deltace.data.reading import require_readable, responses_in
 from deltace.data.response_checks import check_responses
 from deltace.errors import DataError, DeltaceError
 from deltace.files import PathLike
+from deltace.fitting import signatures
 from deltace.fitting.error_bars import uncertainty_of
 from deltace.fitting.examples import FORCES, KINDS, sample
 from deltace.fitting.holes import repaired
@@ -192,11 +193,12 @@ def _fit(sets: Mapping[str, Sequence[Frame]], settings: Settings, team: Team) ->
         team.say(f"{'holes':11}{repair}")
     if unseen := training.pairs.unseen(cutoffs):
         team.say(f"The data has no bond {', '.join(unseen)}; such atoms will only repel each other")
-    errors = _errors(Model.from_sites(sites, {}), sets, training, team)
+    errors = _errors(bare := Model.from_sites(sites, {}), sets, training, team)
     if settings.learning_curve:
         record["learning_curve"] = learning_curve(stages, result, sets.get("test"))
     inputs = [source for part in sources.values() for source in part]
-    metadata = {"fit": record, "errors": errors}
+    known = signatures.recorded(bare, (item.frame for item in training.examples))
+    metadata = {"fit": record, "errors": errors, signatures.KEY: known}
     return Model.from_sites(sites, metadata, inputs, uncertainty=uncertainty)
 
 

@@ -83,6 +83,11 @@ class Gain:
         rows = self._rows(frame)
         if len(rows):
             self._factor = absorbed(self._factor, rows)
+        self.remember(frame, rows)
+
+    def remember(self, frame: Frame, rows: Floats | None = None) -> None:
+        """For a frame whose labels the posterior already holds, so that its near copies wait."""
+        rows = self._rows(frame) if rows is None else rows
         self._patterns[len(frame)].append(self.candidate(frame, rows).pattern)
 
     def _rows(self, frame: Frame) -> Floats:

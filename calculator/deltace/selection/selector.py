@@ -14,6 +14,7 @@ from threadpoolctl import threadpool_limits
 from deltace.data import DataOptions
 from deltace.errors import DataError, DeltaceError
 from deltace.files import PathLike
+from deltace.fitting.signatures import fitted_among
 from deltace.loading import load
 from deltace.model import Model
 from deltace.selection.cur import Cur
@@ -53,7 +54,7 @@ def select(
     method : "gain", "fps" or "cur", optional
         By default information gain if the model has error bars, and else farthest points.
     train : as `pool`, optional
-        Frames that you already have. Name a model's own too, if the pool holds them.
+        Frames that you already have. A model knows those that it was fitted to.
     data : dict, optional
         The format, element names and units of the files; see docs/data.md.
     threads : int, optional
@@ -77,6 +78,7 @@ def select(
         frames, known = Pool(first, options), Pool(second, options)
         known.extend(() if train is None else train)
         frames.extend(pool)
+        fitted: list[int] = []
         if not len(frames):
             raise DataError("the pool holds no frames")
         if model and method == "gain":
@@ -86,13 +88,17 @@ def select(
             farthest.cover(gain.points(known).coordinates)
             for index in range(len(known)):
                 gain.label(known[index])
+            fitted = fitted_among(model, (frames[index] for index in range(len(frames))))
+            farthest.cover(farthest.coordinates[fitted])
+            for index in fitted:
+                gain.remember(frames[index])
         else:
             space = DescriptorSpace(frames, known, threads)
             farthest = Farthest(space.points(frames))
             farthest.cover(space.points(known).coordinates)
         chosen = _in_rounds(choose, farthest, count)
         if len(chosen) < count:
-            new = " that are new" * bool(len(known))
+            new = " that are new" * bool(len(known) or fitted)
             found = f"the pool has only {len(chosen)} distinct frames{new}, of {len(frames)} in all"
             warnings.warn(found, ShortPoolWarning, stacklevel=2)
         return [frames.atoms(index) for index in chosen]
