@@ -11,6 +11,7 @@ from models import random_error_bars, random_model, rattled_alloy
 from numpy.testing import assert_allclose
 
 from deltace import Model, ModelError, _core
+from deltace.summary import describe_model
 
 ELEMENTS = ("Si", "C", "Ge")
 
@@ -115,3 +116,9 @@ def test_one_of_many_structures_is_named_with_its_own_atoms(threads):
     assert named_atoms(departure()) == (4, 11)
     structures[21] = kept
     assert not departure()
+
+
+def test_info_says_whether_a_model_has_error_bars():
+    model = random_error_bars()
+    assert "error bars: yes" in describe_model(model)
+    assert "error bars: no" in describe_model(Model.from_sites(model.core.sites, {}))

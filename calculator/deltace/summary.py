@@ -21,6 +21,7 @@ def describe_model(model: Model) -> str:
     tables = []
     if sites := model.core.sites:
         tables += [_sites(model), _cutoffs(sites, "cutoff (Å)")]
+        tables.append(f"error bars: {'yes' if model.has_error_bars else 'no'}")
     if sites := model.core.response:
         tables += [_response(sites), _cutoffs(sites, "response cutoff (Å)")]
     return "\n\n".join([*tables, metadata])
