@@ -3,9 +3,11 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
+from itertools import compress
 from typing import ClassVar
 
 import numpy as np
+from numpy.typing import NDArray
 
 from deltace import _core
 from deltace.arrays import Floats
@@ -88,10 +90,13 @@ class Basis:
     def _site(self, centre: int, terms: dict[Term, float], bonds: list[Radials]) -> _core.Site:
         return build_site(self.pairs.symbols[centre], self.many.graph, terms, bonds)
 
-    def design_model(self) -> Model:
-        """A model whose terms are the columns."""
-        terms = dict.fromkeys(self._site_terms(), 0.0)
-        sites = [self._site(centre, terms, self._bonds(centre)) for centre in range(self.elements)]
+    def design_model(self, used: NDArray[np.bool_] | None = None) -> Model:
+        """A model whose terms are the columns, or those that are `used`."""
+        terms, sites = self._site_terms(), []
+        used = np.ones(self.width, bool) if used is None else used
+        for centre, own in enumerate(used.reshape(self.elements, -1)):
+            weights = dict.fromkeys(compress(terms, own), 0.0)
+            sites.append(self._site(centre, weights, self._bonds(centre)))
         return Model.from_sites(sites, {})
 
     def varied_model(self, weights: Floats) -> Model:

@@ -21,6 +21,7 @@ _STRETCHES = np.array([1.35, 1.7])  # of the bond's length
 _COSTS = 3.5 * np.expm1(-2.3 * (_STRETCHES - 1)) ** 2  # eV; the Morse curve of a single bond
 _ENOUGH = 0.7  # of such a cost
 _PULLED_ATOMS = 1000  # summed over the trials of one search
+_FEWEST_ATOMS = 25  # that a trial counts as; small molecules have few kinds of bond
 _NUDGE = 0.05  # Å; leads away from planes of symmetry
 
 
@@ -43,7 +44,7 @@ def weak_bonds(
     atoms = _PULLED_ATOMS if small and limits.any() else 0
     while atoms > 0:
         frame = small[generator.integers(len(small))]
-        atoms -= len(frame)
+        atoms -= max(len(frame), _FEWEST_ATOMS)
         i, j, lengths = bonds(frame)
         sites = pairs.sites(frame)
         if not len(covalent := np.flatnonzero((lengths < limits[sites[i], sites[j]]) & (i != j))):

@@ -28,6 +28,7 @@ _NEVER_REAL = 1.0  # eV per atom; a demand that is this far from met holds whate
 _TOLERATED = 0.05  # eV per atom
 _ROUNDS = 24
 _STUBBORN = 2  # after so many failed searches, two in a row must pass
+_FUTILE = 3  # so many changes in a row that leave most new holes open end the repair
 _TRIALS = 100  # relaxations of random structures in a search
 _HOLES_AT_ONCE = 30
 _SCALED_FRAMES = 6
@@ -129,9 +130,11 @@ class _Repairer:
         worst = self._believe(self._calming.of_wild(v.roughest) for run in runs for v in run)
         return len(holes) + len(weak), worst > _WILD
 
-    def mend(self) -> None:
+    def mend(self, new: int) -> bool:
+        """Returns whether most of so many latest demands are met."""
         self._posterior.update()
         self._surface.move_to(self._posterior.meeting(self._demands))
+        return not new or bool(np.median(self._demands[-new:] @ self._surface.point) > -_TOLERATED)
 
     def meets_demands(self) -> bool:
         return bool((self._demands @ self._surface.point).min() > -_TOLERATED)
@@ -143,13 +146,13 @@ def repaired(
     """Looks for holes and closes them, in turns, until a search finds none. Returns weights."""
     surface = Surface(basis, repulsion, solution.weights, frames)
     repairer = _Repairer(surface, solution, frames, team.threads)
-    filled = failed = passed = 0
+    filled = failed = passed = futile = 0
     with team.bar("holes", _ROUNDS, " searches") as bar:
         repairer.prepare()
-        while passed <= (failed >= _STUBBORN) and failed < _ROUNDS:
+        while passed <= (failed >= _STUBBORN) and failed < _ROUNDS and futile < _FUTILE:
             holes, is_wild = repairer.search()
             if holes or is_wild:
-                repairer.mend()
+                futile = 0 if repairer.mend(holes) else futile + 1
                 filled, failed, passed = filled + holes, failed + 1, 0
                 bar.update()
             else:

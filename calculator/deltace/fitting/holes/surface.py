@@ -29,7 +29,9 @@ class Surface:
         self.pairs, self.cutoffs = basis.pairs, basis.cutoffs
         self._basis, self._repulsion, self._frames = basis, repulsion, frames
         self._columns = np.flatnonzero(weights)
-        self._design = basis.design_model().evaluator()
+        self._design = basis.design_model(weights != 0).evaluator()
+        sites, places = np.divmod(self._columns, basis.site_width)
+        self._offsets, self._offset_sites = np.flatnonzero(places == 0), sites[places == 0]
         self._crowding = bond_sum(basis.pairs, basis.cutoffs, repulsion.crowding).evaluator()
         #: The repulsion alone.
         self.core = bond_sum(basis.pairs, basis.cutoffs, repulsion.energy)
@@ -55,19 +57,19 @@ class Surface:
         """Of the energy per atom, less a constant."""
         on = switch(self.crowding(frame))
         row = self._design.design(*frame.structure, scales=on, energy_only=True)[0]
-        row[:: self._basis.site_width] = self.pairs.composition(frame)  # offsets are not switched
+        row[self._offsets] = self.pairs.composition(frame)[self._offset_sites]  # not switched
         core = self._core.compute(*frame.structure, False)[0]
-        return np.append(row[self._columns] / len(frame), core / len(frame) - less)
+        return np.append(row / len(frame), core / len(frame) - less)
 
     def site_rows(self, frame: Frame) -> Floats:
         """The fitted part of each site energy, without its offset and the switch."""
         table = self._design.design(*frame.structure, by_atom=True)
-        table[:, :: self._basis.site_width] = 0
-        return table.take(self._columns, axis=1)
+        table[:, self._offsets] = 0
+        return table
 
     def force_rows(self, frame: Frame, on: Floats) -> Floats:
         """Of the fitted part alone, with these factors on the site energies."""
-        return self._design.design(*frame.structure, scales=on)[7:].take(self._columns, axis=1)
+        return self._design.design(*frame.structure, scales=on)[7:]
 
     def core_forces(self, frame: Frame) -> Floats:
         return self._core.compute(*frame.structure, False)[2]
