@@ -240,3 +240,9 @@ def test_the_map_for_a_response_alone():
     by_group, by_error, _ = data_map.data_map(model, {"test": measure_errors(model, frames)}).axes
     assert np.ptp(by_group.collections[0].get_offsets(), axis=0).min() > 0.1
     assert by_error.get_title() == "Error of the dipole"
+
+
+def test_a_response_alone_is_no_basis():
+    model = deltace.Model.from_sites([], {}, response=random_response(PAIR).core.response)
+    with pytest.raises(DeltaceError, match="only a response"):
+        Describer(model)

@@ -171,3 +171,8 @@ def test_a_long_stream_of_large_structures_is_taken_in_portions():
     state = (b"", bytes(20_000_000), b"", b"", 0.0)
     assert [len(portion) for portion in portions([state] * 7, 100)] == [3, 3, 1]
     assert [len(portion) for portion in portions([state] * 4, 2)] == [2, 2]
+
+
+def test_a_file_name_is_no_list_of_structures():
+    with pytest.raises(DeltaceError, match="not a single str"):
+        Calculator(random_model()).calculate_many("frames.xyz")

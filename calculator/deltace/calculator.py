@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Sequence
 from functools import cached_property
 from itertools import repeat
+from pathlib import PurePath
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -272,8 +273,9 @@ class Calculator(ase_calculator.Calculator):
         last only if the cell has a volume. Dipoles are continuous along the list. Constraints are
         not applied. Neither the structures nor `results` change.
         """
-        if isinstance(structures, Atoms):
-            raise DeltaceError("calculate_many takes a list of structures, not a single Atoms")
+        if isinstance(structures, Atoms | str | PurePath):
+            given = type(structures).__name__
+            raise DeltaceError(f"calculate_many takes a list of structures, not a single {given}")
         wanted = [properties] if isinstance(properties, str) else list(properties)
         for name in wanted:
             self._require(name)

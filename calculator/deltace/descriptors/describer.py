@@ -143,6 +143,8 @@ class Describer:
         self.elements = basis.elements
         if isinstance(basis, Expansion):
             sites = [expansion_site(basis, symmetry)]
+        elif not basis.core.sites:
+            raise DeltaceError("the model has only a response; describe with a potential, or none")
         else:
             sites = [model_site(site, symmetry) for site in basis.core.sites]
         self._columns = Columns(self.elements, sites, symmetry.components)
