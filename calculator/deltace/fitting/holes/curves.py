@@ -1,7 +1,7 @@
 """Dimers, crystals and training structures under uniform scaling must have a single well."""
 
 from collections.abc import Iterator, Sequence
-from itertools import combinations_with_replacement
+from itertools import combinations, combinations_with_replacement
 
 import numpy as np
 from ase import Atoms
@@ -28,12 +28,16 @@ def _frame(atoms: Atoms) -> Frame:
 
 
 def simple_structures(pairs: Pairs) -> Iterator[Frame]:
-    """All dimers, and the common lattices of each element."""
+    """All dimers, the common lattices of each element, and an alloy's simplest compounds."""
     for numbers in combinations_with_replacement(pairs.numbers, 2):
         yield _frame(Atoms(numbers, [[0, 0, 0], [0, 0, 2]]))
     for symbol in pairs.symbols:
         for lattice in _LATTICES[: 4 if len(pairs.numbers) <= 4 else 2]:
             yield _frame(bulk(symbol, lattice, a=4.0))
+        if len(pairs.numbers) == 1 or pairs.is_alloy:
+            yield _frame(bulk(symbol, "hcp", a=4.0))
+    for first, second in combinations(pairs.symbols, 2) if pairs.is_alloy else ():
+        yield _frame(bulk(first + second, "cesiumchloride", a=4.0))
 
 
 def _well(energies: Floats, allowed: Sequence[bool]) -> int:
